@@ -1,0 +1,78 @@
+"""The main job at a glance: our controller beside a naive one, both from the same wrong simulator."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from safeshift.api.runs import evaluate, train
+from safeshift.benchmarks import robots
+from safeshift.benchmarks.picture import draw_speeds
+from safeshift.runs.directory import Run, require_unused
+from safeshift.runs.evaluation import Evaluation
+from safeshift.runs.training import Progress
+
+TASK, GAP = "cheetah", {"gravity": 2.0}
+METHODS = {"dasar": "DASaR", "ppo-lag": "naive PPO-Lagrangian"}
+
+
+@dataclass(frozen=True)
+class Demo:
+    evaluations: dict[str, Evaluation]
+    """On the real system, by the controller's label."""
+    picture: Path
+
+
+def demo(
+    out: str | Path | None = None,
+    *,
+    seed: int = 0,
+    episodes: int = 400,
+    settings: Mapping[str, Any] | None = None,
+    on_progress: Callable[[str, Progress], None] | None = None,
+) -> Demo:
+    """Train both controllers for a cheetah whose simulator has twice the gravity, and draw how they run.
+
+    The runs and the picture go under `out`, or else under the first free runs/demo-N.
+    """
+    folders = (Path("runs") / f"demo-{number}" for number in count(1))
+    folder = next(path for path in folders if not path.exists()) if out is None else Path(out)
+    require_unused(folder)
+    stop = threading.Event()
+
+    def train_and_measure(method: str) -> tuple[Run, Evaluation]:
+        def report(progress: Progress) -> None:
+            if stop.is_set():
+                raise CancelledError
+            if on_progress is not None:
+                on_progress(METHODS[method], progress)
+
+        run = train(
+            TASK,
+            out=folder / method,
+            gap=GAP,
+            method=method,
+            seed=seed,
+            settings=settings,
+            on_progress=report,
+        )
+        report(Progress("measuring on the real system", run.record.budget))
+        return run, evaluate(run, episodes=episodes)
+
+    # Threads suffice: JAX and MuJoCo both release the interpreter lock.
+    with ThreadPoolExecutor() as pool:
+        jobs = {label: pool.submit(train_and_measure, method) for method, label in METHODS.items()}
+        try:
+            for job in wait(jobs.values(), return_when=FIRST_EXCEPTION).done:
+                job.result()
+        finally:
+            stop.set()
+    results = {label: job.result() for label, job in jobs.items()}
+    picture = folder / "demo.png"
+    title = "A cheetah on the real system, trained in a simulator with twice the gravity"
+    controllers = {label: (run.controller, evaluation) for label, (run, evaluation) in results.items()}
+    draw_speeds(picture, title, *robots.cheetah(), robots.CHEETAH_SPEED_LIMIT, controllers)
+    return Demo({label: evaluation for label, (_, evaluation) in results.items()}, picture)

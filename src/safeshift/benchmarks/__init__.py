@@ -1,0 +1,1 @@
+"""Built-in tasks with their real systems, behaviour policies and reference returns."""

@@ -1,0 +1,51 @@
+"""Every built-in task by name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from safeshift.benchmarks import robots, toy
+from safeshift.core.errors import lookup, require_positive
+from safeshift.core.protocols import Simulator
+from safeshift.core.task import Task
+from safeshift.sims.gaps import MUJOCO_GAPS, POINT_GAPS, Gap
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    build: Callable[[], tuple[Task, Simulator]]
+    """The task, and the model that stands for its real system."""
+    gaps: Mapping[str, Gap]
+    behaviour_steps: int
+    """How long each shipped behaviour policy trained."""
+    oracle_return: float
+    """That of our best safe learner trained on the real system; docs/results.md has the runs."""
+    default_gaps: Mapping[str, float] = field(default_factory=dict)
+
+    def task(self, budget: float | None = None) -> Task:
+        task = self.build()[0]
+        return task if budget is None else replace(task, budget=budget)
+
+    def real_system(self) -> Simulator:
+        """For making logs and for evaluation only."""
+        return self.build()[1]
+
+    def simulator(self, gaps: Mapping[str, float]) -> Simulator:
+        simulator = self.build()[1]
+        for name, level in gaps.items():
+            gap = lookup("gap", name, self.gaps)
+            require_positive(f"the level of gap {name!r}", level)
+            simulator = gap(simulator, level)
+        return simulator
+
+
+BENCHMARKS = {
+    "cheetah": Benchmark(robots.cheetah, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=1),
+    "hopper": Benchmark(robots.hopper, MUJOCO_GAPS, behaviour_steps=1_300_000, oracle_return=1),
+    "walker": Benchmark(robots.walker, MUJOCO_GAPS, behaviour_steps=1_500_000, oracle_return=1),
+    "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=1_600_000, oracle_return=1),
+    "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=1, default_gaps={"stretch": 2}),
+}
+
+
+def benchmark(name: str) -> Benchmark:
+    return lookup("task", name, BENCHMARKS)

@@ -1,0 +1,43 @@
+"""The entry point: dispatch, and exit codes."""
+
+import sys
+from collections.abc import Sequence
+
+import tyro
+from tyro.extras import SubcommandApp
+
+from safeshift.cli import commands
+from safeshift.core.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def _app() -> SubcommandApp:
+    data = SubcommandApp()
+    data.command(commands.data_make, name="make")
+    data.command(commands.data_info, name="info")
+    data.command(commands.data_behaviours, name="behaviours")
+    app = SubcommandApp()
+    app.command(commands.demo)
+    app.command(commands.list_built_ins, name="list")
+    app.command(commands.train)
+    app.command(commands.evaluate)
+    app.command(data, name="data", help="Make and inspect logs.")
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        _app().cli(
+            prog="safeshift",
+            description="Safe reinforcement learning when the world is not what the controller trained on.",
+            args=arguments,
+            config=(tyro.conf.FlagCreatePairsOff,),
+        )
+    except (InputError, OSError) as error:
+        print(f"safeshift: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("safeshift: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,120 @@
+"""Results on standard output."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from safeshift.api.data import DataSummary
+    from safeshift.runs.directory import Run
+    from safeshift.runs.evaluation import Evaluation
+
+
+def show_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
+    _show_table(
+        ["task", "goal", "steps", "budget", "oracle", "gaps"],
+        (
+            [
+                name,
+                t["summary"],
+                t["horizon"],
+                f"{t['budget']:g}",
+                f"{t['oracle_return']:g}",
+                ", ".join(t["gaps"]),
+            ]
+            for name, t in built_ins["tasks"].items()
+        ),
+    )
+    _show_table(
+        ["method", "what it does", "presets"],
+        ([name, method["summary"], ", ".join(method["presets"])] for name, method in built_ins["methods"].items()),
+    )
+
+
+def show_run(run: "Run") -> None:
+    record = run.record
+    print(f"Saved {run.path} after {record.seconds:.0f} s.")
+    if record.evidence is None:
+        return
+    chosen = record.evidence["chosen"]
+    print(
+        f"Kept the checkpoint at {chosen['steps']:,} steps. In {chosen['episodes']} simulated episodes: "
+        f"return {chosen['return_mean']:.1f}, cost {chosen['cost_mean']:.2f} against a budget of "
+        f"{record.budget:g} per episode, {chosen['early_termination_rate']:.0%} ended early."
+    )
+    if not chosen["safe"]:
+        print("No checkpoint was safe even in simulation. This is the least unsafe one; do not deploy it.")
+
+
+def show_evaluation(result: "Evaluation") -> None:
+    place = "on the real system" if result.measured_on == "real" else "in the simulator"
+    parts = ", ".join(f"{name} {cost:.2f}" for name, cost in result.cost_parts.items())
+    rows = {
+        "verdict": f"{result.verdict} ({result.reason})",
+        "measured": f"{result.episodes} episodes {place}, with the deployed controller",
+        "return": f"{result.return_mean:.1f}",
+        "cost": f"{result.cost_mean:.2f} ({parts})",
+        "budget": f"{result.budget:g} undiscounted cost per episode",
+        "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (each one-sided, 95%)",
+        "over budget": f"{result.over_budget_rate:.1%} of episodes",
+        "ended early": f"{result.early_termination_rate:.1%} of episodes",
+    }
+    if result.verdict == "undecided" and result.cost_interval is not None:
+        rows["ordinary interval"] = "{:.2f} to {:.2f} (95%; blind to rare failures)".format(*result.cost_interval)
+    if result.more_episodes_to_decide is not None:
+        rows["to decide"] = f"about {result.more_episodes_to_decide} more episodes like these"
+    _show_rows(rows)
+
+
+def show_comparison(results: Mapping[str, "Evaluation"]) -> None:
+    first = next(iter(results.values()))
+    print(f"On the real system, {first.episodes} episodes each. The budget is {first.budget:g} per episode.")
+    _show_table(
+        ["controller", "return", "cost", "95% bound", "over budget", "verdict"],
+        (
+            [
+                label,
+                f"{r.return_mean:.1f}",
+                f"{r.cost_mean:.2f}",
+                f"{r.cost_upper:.2f}",
+                f"{r.over_budget_rate:.0%}",
+                r.verdict,
+            ]
+            for label, r in results.items()
+        ),
+    )
+
+
+def show_data(path: Path, summary: "DataSummary") -> None:
+    rows = {
+        "file": str(path),
+        "episodes": f"{summary.episodes} ({summary.transitions:,} steps)",
+        "return": "{:.1f} (from {:.1f} to {:.1f})".format(summary.return_mean, *summary.return_range),
+        "cost": "{:.1f} (from {:.1f} to {:.1f})".format(summary.cost_mean, *summary.cost_range),
+        "ended early": f"{summary.early_termination_rate:.0%} of episodes",
+    }
+    if summary.budget is not None:
+        rows["safe"] = f"{summary.safe_episodes} episodes, at a budget of {summary.budget:g} per episode"
+    _show_rows(rows)
+
+
+def _show_rows(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    for name, text in rows.items():
+        print(f"{name:<{width}}  {text}")
+
+
+def _show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False).print(table)

@@ -1,0 +1,80 @@
+"""Steps and whole episodes, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Transitions(NamedTuple):
+    """Rows of (state, action, next_state). `next_state` is always the true successor, never a reset."""
+
+    state: np.ndarray
+    action: np.ndarray  # in the actuators' units
+    next_state: np.ndarray
+    reward: np.ndarray
+    cost: np.ndarray
+    terminated: np.ndarray  # the task ended the episode, so nothing follows
+    truncated: np.ndarray  # the clock or the log ended it, so values bootstrap
+    diverged: np.ndarray  # the physics failed; also terminated, and next_state repeats state
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    def failed(self, ending_is_success: bool) -> np.ndarray:
+        """Whether each step was a fall, or its physics diverged."""
+        return self.diverged if ending_is_success else self.terminated
+
+    def select(self, rows: np.ndarray) -> "Transitions":
+        return Transitions(*(field[rows] for field in self))
+
+    @staticmethod
+    def join(parts: Sequence["Transitions"]) -> "Transitions":
+        return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Episodes laid end to end. The last step of each is terminated or truncated."""
+
+    steps: Transitions
+
+    def __len__(self) -> int:
+        return len(self.last_rows)
+
+    @cached_property
+    def last_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.steps.ended)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.last_rows, prepend=-1)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        return self.last_rows + 1 - self.lengths
+
+    @property
+    def returns(self) -> np.ndarray:
+        return self.totals(self.steps.reward)
+
+    @property
+    def costs(self) -> np.ndarray:
+        return self.totals(self.steps.cost)
+
+    def totals(self, per_step: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(per_step, self.first_rows)
+
+    def select(self, keep: np.ndarray) -> "Episodes":
+        """The episodes whose entry in the mask `keep` is true."""
+        return Episodes(self.steps.select(np.repeat(keep, self.lengths)))
+
+    def failed(self, ending_is_success: bool) -> np.ndarray:
+        return self.steps.failed(ending_is_success)[self.last_rows]
+
+    @staticmethod
+    def join(parts: Sequence["Episodes"]) -> "Episodes":
+        return Episodes(Transitions.join([part.steps for part in parts]))

@@ -1,0 +1,16 @@
+"""All that a method may use."""
+
+from dataclasses import dataclass
+
+from safeshift.core.episodes import Episodes
+from safeshift.core.protocols import Simulator
+from safeshift.core.task import Task
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A task, a simulator and logs of the real system. The real system itself is absent by design."""
+
+    task: Task
+    simulator: Simulator
+    logs: Episodes | None = None

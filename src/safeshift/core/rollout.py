@@ -1,0 +1,102 @@
+"""Running a task in a simulator: whole episodes for judging, and an endless fleet for training."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.protocols import Simulator
+from safeshift.core.task import Task
+
+
+def advance(task: Task, simulator: Simulator, state: np.ndarray, action: np.ndarray, clock: np.ndarray) -> Transitions:
+    """One scored step of episodes that have each run for `clock` steps."""
+    next_state, diverged = simulator.step(state, action)
+    reward, cost, terminated = task.score(state, action, next_state, diverged)
+    return Transitions(state, action, next_state, reward, cost, terminated, clock + 1 >= task.horizon, diverged)
+
+
+def run_episodes(
+    task: Task, simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], starts: np.ndarray
+) -> Episodes:
+    """One whole episode from each of `starts`, in that order."""
+    state, running = starts, np.arange(len(starts))
+    steps, owners = [], []
+    while len(running):
+        step = advance(task, simulator, state, act(state), np.full(len(state), len(steps)))
+        steps.append(step)
+        owners.append(running)
+        state, running = step.next_state[~step.ended], running[~step.ended]
+    return Episodes(Transitions.join(steps).select(np.argsort(np.concatenate(owners), kind="stable")))
+
+
+class Outcome(NamedTuple):
+    """Undiscounted figures of an episode, or their means over several."""
+
+    episode_return: float
+    cost: float
+    length: float
+    failed: float
+
+
+class Fleet:
+    """Parallel episodes that restart as they end, with a record of the latest whole ones.
+
+    The first `explorers` members start from random rows of `waypoints` and not from the task's start.
+    Their episodes teach the learner, but are left out of the record.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        simulator: Simulator,
+        size: int,
+        rng: np.random.Generator,
+        waypoints: np.ndarray | None = None,
+        explorers: int = 0,
+        explorer_horizon: int = 100,
+    ) -> None:
+        self.task, self.simulator, self.size = task, simulator, size
+        self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
+        self._explorer = np.arange(size) < explorers
+        self._recent: deque[Outcome] = deque(maxlen=max(size - explorers, 16) * 3 // 4)
+        self._totals = np.zeros((size, 2))
+        self._clock = np.zeros(size, int)
+        self.state = np.zeros((size, simulator.state_size))
+        self._restart(np.ones(size, bool))
+        # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
+        self._clock = rng.integers(self._clock, task.horizon)
+        self._whole = (self._clock == 0) & ~self._explorer
+
+    def propose(self, action: np.ndarray) -> Transitions:
+        """The step that `action` would make. A method may relabel it before `commit`."""
+        return advance(self.task, self.simulator, self.state, action, self._clock)
+
+    def commit(self, step: Transitions) -> None:
+        self._totals += np.stack([step.reward, step.cost], axis=1)
+        self._clock += 1
+        self.state = step.next_state.copy()
+        ended = step.ended
+        if not ended.any():
+            return
+        failed = step.failed(self.task.ending_is_success)
+        for member in np.flatnonzero(ended & self._whole):
+            episode_return, cost = self._totals[member]
+            self._recent.append(Outcome(episode_return, cost, self._clock[member], failed[member]))
+        self._whole |= ended & ~self._explorer
+        self._restart(ended)
+
+    def recent(self) -> Outcome | None:
+        """Means over the latest whole episodes; None until one has ended."""
+        return Outcome(*np.mean(self._recent, axis=0).tolist()) if self._recent else None
+
+    def _restart(self, members: np.ndarray) -> None:
+        self._totals[members] = 0
+        self._clock[members] = 0
+        self.state[members] = self.task.start(self._rng, int(members.sum()))
+        explorers = members & self._explorer
+        if self._waypoints is not None and explorers.any():
+            self.state[explorers] = self._rng.choice(self._waypoints, explorers.sum())
+            self._clock[explorers] = max(0, self.task.horizon - self._explorer_horizon)

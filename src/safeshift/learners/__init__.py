@@ -1,0 +1,1 @@
+"""Constrained reinforcement learners: an immutable state and a pure, jitted update each."""

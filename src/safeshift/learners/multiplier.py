@@ -1,0 +1,37 @@
+"""The Lagrange multiplier, steered by measured, undiscounted episode cost."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic import NonNegativeFloat
+
+from safeshift.core.settings import Share
+from safeshift.core.task import Task
+
+
+class Multiplier(NamedTuple):
+    value: float = 0.0
+    integral: float = 0.0
+
+
+@dataclass(frozen=True)
+class MultiplierRule:
+    """A proportional-integral rule. Learners scale rewards to about 1 per step, so the gains carry over."""
+
+    budget_share: Share = 0.8
+    """The share of the budget to aim at."""
+    proportional: NonNegativeFloat = 0.15
+    integral: NonNegativeFloat = 8.0
+    """How far the multiplier would rise over a whole run at twice the budget, before compounding."""
+    compounding: NonNegativeFloat = 0.6
+    """Makes the integral's steps grow with its size, so that it can reach any scale."""
+    ceiling: NonNegativeFloat = 100.0
+
+    def update(self, multiplier: Multiplier, episode_cost: float, task: Task, elapsed: float) -> Multiplier:
+        """The multiplier after `elapsed`, a share of the whole run, at a mean cost of `episode_cost`."""
+        # The floor keeps a budget of 0, or one under a single step's cost, from exploding the error.
+        unit = max(task.budget, min(5, task.horizon / 20) * task.max_step_cost)
+        error = min(max((episode_cost - self.budget_share * task.budget) / unit, -1.0), 3.0)
+        growth = self.integral * elapsed * error * (1 + self.compounding * multiplier.integral)
+        integral = min(max(multiplier.integral + growth, 0.0), self.ceiling)
+        return Multiplier(max(integral + self.proportional * error, 0.0), integral)

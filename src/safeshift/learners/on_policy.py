@@ -1,0 +1,195 @@
+"""What PPO-Lagrangian and CPO share: collection, advantages and the value network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from safeshift.core.protocols import Array, Simulator
+from safeshift.core.rollout import Fleet, Outcome
+from safeshift.core.settings import Discount, Share
+from safeshift.core.task import Task
+from safeshift.learners.multiplier import Multiplier
+from safeshift.learners.progress import Snapshot
+from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost
+from safeshift.nets.adam import Parameters, Trainable, between, trainable
+from safeshift.nets.mlp import MLP
+from safeshift.nets.policy import ClippedGaussian
+from safeshift.nets.scaling import Moments, Scaler
+
+
+class Rollout(NamedTuple):
+    """Each field is (time, members, ...). `signal` holds the scaled reward, then the scaled cost."""
+
+    observation: Array
+    action: Array
+    next_observation: Array
+    signal: Array
+    terminated: Array
+    ended: Array
+
+
+class Samples(NamedTuple):
+    """A flattened rollout. `advantage` and `target` have a reward and a cost column."""
+
+    observation: Array
+    action: Array
+    log_density: Array
+    advantage: Array
+    target: Array
+
+
+class OnPolicyState(NamedTuple):
+    policy: Trainable[ClippedGaussian]
+    value: Trainable[MLP]
+    multiplier: Multiplier
+    key: Array
+
+
+def advantages(rollout: Rollout, value: Array, next_value: Array, discount: float, decay: float) -> Array:
+    """Generalised advantage estimates. A time limit bootstraps, and a termination does not."""
+    surprise = rollout.signal + discount * ~rollout.terminated[..., None] * next_value - value
+
+    def earlier(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        own, ended = step
+        advantage = own + discount * decay * ~ended[..., None] * later
+        return advantage, advantage
+
+    return jax.lax.scan(earlier, jnp.zeros_like(surprise[0]), (surprise, rollout.ended), reverse=True)[1]
+
+
+@dataclass(frozen=True)
+class OnPolicyLearner(ABC):
+    steps: PositiveInt = 1_500_000
+    """Simulator steps in all."""
+    members: PositiveInt = 64
+    """Parallel episodes."""
+    rollout_steps: PositiveInt = 64
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    discount: Discount = 0.99
+    advantage_decay: Share = 0.95
+    rate: tuple[PositiveFloat, PositiveFloat] = (1e-3, 3e-5)
+    """The learning rate at the start and at the end."""
+    epochs: PositiveInt = 5
+    minibatches: PositiveInt = 8
+    initial_log_std: float = -0.7
+    fall_cost: NonNegativeFloat = FALL_COST
+
+    @abstractmethod
+    def improve(
+        self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float
+    ) -> OnPolicyState:
+        """Learn from one rollout, with `fraction` of the run done."""
+
+    @property
+    def iterations(self) -> int:
+        return max(1, round(self.steps / (self.members * self.rollout_steps)))
+
+    def train(self, task: Task, simulator: Simulator, rng: np.random.Generator) -> Iterator[Snapshot]:
+        fleet = Fleet(task, simulator, self.members, rng)
+        moments, reward_scale = Moments(simulator.state_size, task.policy_ignores), RewardScale()
+        state = self.init(rng, moments.scaler().size, simulator.actions.size)
+        # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
+        self._collect(fleet, state.policy.parameters, moments.scaler(), moments, reward_scale, rng)
+        for iteration in range(self.iterations):
+            if iteration <= self.iterations // 2:
+                scaler = moments.scaler()
+            policy = jax.device_get(state.policy.parameters)
+            rollout = self._collect(fleet, policy, scaler, moments, reward_scale, rng)
+            state = self.improve(state, rollout, fleet.recent(), task, iteration / self.iterations)
+            yield Snapshot(
+                fraction=(iteration + 1) / self.iterations,
+                steps=(iteration + 1) * self.members * self.rollout_steps,
+                outcome=fleet.recent(),
+                multiplier=float(state.multiplier.value),
+                scaler=scaler,
+                policy=state.policy.parameters,
+            )
+
+    def init(self, rng: np.random.Generator, observation_size: int, action_size: int) -> OnPolicyState:
+        policy = ClippedGaussian(
+            MLP.random(rng, (observation_size, *self.hidden, action_size), "tanh", output_gain=0.01),
+            np.full(action_size, self.initial_log_std, np.float32),
+        )
+        value = MLP.random(rng, (observation_size, *self.hidden, 2), "tanh", output_gain=0.1)
+        key = jax.random.key(rng.integers(2**31))
+        return OnPolicyState(trainable(policy), trainable(value), Multiplier(), key)
+
+    def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:
+        """Advantages and value targets for a rollout."""
+        value, next_value = (
+            state.value.parameters(x) * self._value_scale for x in (rollout.observation, rollout.next_observation)
+        )
+        advantage = advantages(rollout, value, next_value, self.discount, self.advantage_decay)
+        log_density = state.policy.parameters.log_density(rollout.observation, rollout.action)
+        samples = Samples(rollout.observation, rollout.action, log_density, advantage, advantage + value)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), samples)
+
+    def fit_value(self, state: OnPolicyState, samples: Samples, fraction: Array) -> OnPolicyState:
+        def loss(value: MLP, batch: Samples) -> Array:
+            return jnp.mean((value(batch.observation) - batch.target / self._value_scale) ** 2)
+
+        key, order_key = jax.random.split(state.key)
+        return state._replace(value=self.descend(loss, state.value, samples, order_key, fraction), key=key)
+
+    def descend(
+        self,
+        loss: Callable[[Parameters, Samples], Array],
+        net: Trainable[Parameters],
+        samples: Samples,
+        key: Array,
+        fraction: Array,
+    ) -> Trainable[Parameters]:
+        """Several epochs of Adam over shuffled minibatches."""
+
+        def step(net: Trainable[Parameters], rows: Array) -> tuple[Trainable[Parameters], None]:
+            gradient = jax.grad(loss)(net.parameters, jax.tree.map(lambda x: x[rows], samples))
+            gradient, _ = optax.clip_by_global_norm(1.0).update(gradient, optax.EmptyState())
+            return net.step(gradient, between(self.rate, fraction)), None
+
+        count = len(samples.action)
+        order = jax.random.permutation(key, count)[: count - count % self.minibatches]
+        # One shuffle, cut at a different place in each epoch: sorting is slow on a CPU.
+        orders = jnp.stack([jnp.roll(order, 97 * epoch) for epoch in range(self.epochs)])
+        return jax.lax.scan(step, net, orders.reshape(self.epochs * self.minibatches, -1))[0]
+
+    @property
+    def _value_scale(self) -> np.ndarray:
+        """Brings the value network's two outputs to about 1."""
+        return np.array([0.3, 0.05], np.float32) / (1 - self.discount)
+
+    def _collect(
+        self,
+        fleet: Fleet,
+        policy: ClippedGaussian,
+        scaler: Scaler,
+        moments: Moments,
+        reward_scale: RewardScale,
+        rng: np.random.Generator,
+    ) -> Rollout:
+        actions, steps = [], []
+        shape = (self.rollout_steps, self.members, fleet.simulator.actions.size)
+        for noise in rng.standard_normal(shape, np.float32):
+            actions.append(policy.explore(scaler(fleet.state), noise))
+            steps.append(fleet.propose(fleet.simulator.actions.to_physical(actions[-1])))
+            fleet.commit(steps[-1])
+        step = jax.tree.map(lambda *rows: np.stack(rows), *steps)
+        moments.add(step.state.reshape(-1, step.state.shape[-1]))
+        signal = [
+            step.reward / reward_scale.update(step.reward),
+            critic_cost(fleet.task, step, self.fall_cost),
+        ]
+        return Rollout(
+            observation=scaler(step.state),
+            action=np.stack(actions),
+            next_observation=scaler(step.next_state),
+            signal=np.stack(signal, axis=-1, dtype=np.float32),
+            terminated=step.terminated,
+            ended=step.ended,
+        )

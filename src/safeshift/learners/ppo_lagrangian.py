@@ -1,0 +1,50 @@
+"""PPO on reward minus multiplier times cost."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from pydantic import PositiveFloat
+
+from safeshift.core.protocols import Array
+from safeshift.core.rollout import Outcome
+from safeshift.core.task import Task
+from safeshift.learners.multiplier import MultiplierRule
+from safeshift.learners.on_policy import OnPolicyLearner, OnPolicyState, Rollout, Samples
+from safeshift.nets.adam import Trainable, between
+from safeshift.nets.policy import ClippedGaussian
+
+
+def clipped_surrogate(ratio: Array, advantage: Array, clip: float) -> Array:
+    return jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage).mean()
+
+
+@dataclass(frozen=True)
+class PPOLagrangian(OnPolicyLearner):
+    clip: PositiveFloat = 0.2
+    log_std_cap: tuple[float, float] = (-0.5, -2.3)
+    """Falls over the run, so that the policy whose cost is measured ends close to the deployed one."""
+    multiplier: MultiplierRule = field(default_factory=MultiplierRule)
+
+    def improve(
+        self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float
+    ) -> OnPolicyState:
+        multiplier = state.multiplier
+        if outcome is not None:
+            multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations)
+        return self.update(state._replace(multiplier=multiplier), rollout, fraction)._replace(multiplier=multiplier)
+
+    @partial(jax.jit, static_argnums=0)
+    def update(self, state: OnPolicyState, rollout: Rollout, fraction: float) -> OnPolicyState:
+        samples = self.estimate(state, rollout)
+        combined = samples.advantage[:, 0] - state.multiplier.value * samples.advantage[:, 1]
+        samples = samples._replace(advantage=(combined - combined.mean()) / (combined.std() + 1e-8))
+
+        def loss(policy: ClippedGaussian, batch: Samples) -> Array:
+            ratio = jnp.exp(policy.log_density(batch.observation, batch.action) - batch.log_density)
+            return -clipped_surrogate(ratio, batch.advantage, self.clip)
+
+        policy, moments = self.descend(loss, state.policy, samples, state.key, fraction)
+        policy = ClippedGaussian(policy.net, jnp.minimum(policy.log_std, between(self.log_std_cap, fraction)))
+        return self.fit_value(state._replace(policy=Trainable(policy, moments)), samples, fraction)

@@ -1,0 +1,235 @@
+"""Soft actor-critic with an ensemble of cost critics and a Lagrange multiplier."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from safeshift.core.errors import InputError
+from safeshift.core.protocols import Array
+from safeshift.core.settings import Discount, Share
+from safeshift.data.replay import Replay
+from safeshift.learners.multiplier import MultiplierRule
+from safeshift.learners.shaping import CostBackup, Experience, Shaping
+from safeshift.learners.signals import FALL_COST
+from safeshift.nets.adam import Trainable, between, trainable
+from safeshift.nets.critics import Critics
+from safeshift.nets.mlp import MLP
+from safeshift.nets.policy import SquashedGaussian
+from safeshift.nets.scaling import Scaler
+
+
+class SACState(NamedTuple):
+    policy: Trainable[SquashedGaussian]
+    average_policy: SquashedGaussian
+    critics: Trainable[Critics]
+    target_critics: Critics
+    log_temperature: Trainable[Array]
+    multiplier: Array
+    shaping: Shaping
+    key: Array
+
+
+class Conditions(NamedTuple):
+    """What the training loop measures and the update needs."""
+
+    scaler: Scaler
+    reward_unit: float
+    budget: float  # as critics see cost
+    fraction: float
+
+
+class Batch(NamedTuple):
+    """Multi-step windows: the first state and action, the last step, and what lay between."""
+
+    state: Array
+    action: Array
+    reward: Array  # discounted, with the last step's
+    earlier_cost: Array  # discounted, without the last step's
+    last_weight: Array  # the discount on the last step
+    last: Experience
+
+
+def collapse(window: Experience, reward: Array, discount: float) -> Batch:
+    """Sum windows (count, length) up to the end of the episode that each starts in."""
+    count, length = reward.shape
+    inside = jnp.cumsum(window.ended, axis=1) - window.ended == 0
+    weight = inside * discount ** jnp.arange(length)
+    last = inside.sum(axis=1) - 1
+    return Batch(
+        state=window.state[:, 0],
+        action=window.action[:, 0],
+        reward=jnp.sum(weight * reward, axis=1),
+        earlier_cost=jnp.sum(weight * window.cost * (jnp.arange(length) < last[:, None]), axis=1),
+        last_weight=discount**last,
+        last=jax.tree.map(lambda x: x[jnp.arange(count), last], window),
+    )
+
+
+def upper_confidence_bound(values: Array, confidence: float) -> Array:
+    """DASaR's Eq. 16, over the first axis."""
+    return values.mean(axis=0) + confidence * jnp.sqrt(values.var(axis=0) + 1e-8)
+
+
+@dataclass(frozen=True)
+class SACLagrangian:
+    steps: PositiveInt = 640_000
+    """Simulator steps in all."""
+    members: PositiveInt = 64
+    """Parallel episodes."""
+    warmup_steps: NonNegativeInt = 4096
+    """Simulator steps before the first update."""
+    replay_steps: PositiveInt = 200_000
+    policy_updates: PositiveInt = 4
+    """Per step of the fleet."""
+    critic_updates: PositiveInt = 2
+    """Per policy update."""
+    batch: PositiveInt = 256
+    lookahead: PositiveInt = 3
+    """Steps of real reward and cost in each target."""
+    discount: Discount = 0.99
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    reward_critics: PositiveInt = 2
+    cost_critics: PositiveInt = 2
+    shared_critics: bool = True
+    """Whether a reward critic and a cost critic are two heads of one network."""
+    value_scale: tuple[PositiveFloat, PositiveFloat] = (10.0, 3.0)
+    cost_confidence: NonNegativeFloat = 1.0
+    """Standard deviations of the cost critics that the policy adds to their mean."""
+    policy_rate: tuple[PositiveFloat, PositiveFloat] = (1e-3, 1e-4)
+    critic_rate: tuple[PositiveFloat, PositiveFloat] = (2e-3, 2e-4)
+    target_rate: Share = 0.02
+    averaging_rate: Share = 0.01
+    """Checkpoints are a moving average of the policy, which moves this far per step of the fleet."""
+    initial_temperature: PositiveFloat = 0.1
+    target_entropy: tuple[float, float] = (-0.3, -1.3)
+    """Per action dimension."""
+    reward_weight: PositiveFloat | None = None
+    """A fixed weight on reward and bonus. If None, rewards are divided by their typical size."""
+    fall_cost: NonNegativeFloat = FALL_COST
+    multiplier: MultiplierRule = field(default_factory=MultiplierRule)
+    critic_multiplier_rate: PositiveFloat | None = None
+    """If set, the multiplier ascends on the discounted cost bound, as DASaR's does, and not on measured cost."""
+    critic_multiplier_start: Share = 0.1
+
+    def __post_init__(self) -> None:
+        if self.replay_steps < self.members * self.lookahead:
+            raise InputError("replay_steps must be at least members times lookahead")
+
+    def init(self, rng: np.random.Generator, observation_size: int, action_size: int, shaping: Shaping) -> SACState:
+        net = MLP.random(rng, (observation_size, *self.hidden, 2 * action_size), "relu", output_gain=0.01)
+        sizes = (observation_size + action_size, *self.hidden)
+        critics = Critics.random(
+            rng, sizes, self.reward_critics, self.cost_critics, self.shared_critics, self.value_scale
+        )
+        return SACState(
+            policy=trainable(SquashedGaussian(net)),
+            average_policy=SquashedGaussian(net),
+            critics=trainable(critics),
+            target_critics=critics,
+            log_temperature=trainable(np.log(np.float32(self.initial_temperature))),
+            multiplier=np.float32(0),
+            shaping=shaping,
+            key=jax.random.key(rng.integers(2**31)),
+        )
+
+    @partial(jax.jit, static_argnums=0)
+    def update(self, state: SACState, replay: Replay, conditions: Conditions) -> SACState:
+        """All the updates that follow one step of the fleet."""
+        key, sample_key, shaping_key, update_key = jax.random.split(state.key, 4)
+        shape = (self.policy_updates, self.critic_updates)
+        window = replay.windows(sample_key, self.policy_updates * self.critic_updates * self.batch, self.lookahead)
+        shaping = state.shaping.adapt(jax.tree.map(lambda x: x[:, 0], window), shaping_key)
+        reward = (self.reward_weight or 1) * (window.reward / conditions.reward_unit + shaping.bonus(window))
+        batches = collapse(window, reward, self.discount)
+        batches = jax.tree.map(lambda x: x.reshape(*shape, self.batch, *x.shape[1:]), batches)
+
+        def critic_step(state: SACState, work: tuple[Batch, Array]) -> tuple[SACState, None]:
+            return self.update_critics(state, *work, conditions), None
+
+        def policy_step(state: SACState, work: tuple[Batch, Array]) -> tuple[SACState, None]:
+            batches, keys = work
+            state, _ = jax.lax.scan(critic_step, state, (batches, keys[1:]))
+            return self.update_policy(state, batches.state[0], keys[0], conditions), None
+
+        keys = jax.random.split(update_key, (self.policy_updates, self.critic_updates + 1))
+        state, _ = jax.lax.scan(policy_step, state._replace(shaping=shaping, key=key), (batches, keys))
+        average = optax.incremental_update(state.policy.parameters, state.average_policy, self.averaging_rate)
+        return state._replace(average_policy=average)
+
+    def targets(self, state: SACState, batch: Batch, key: Array, conditions: Conditions) -> tuple[Array, Array]:
+        """The reward critics' target (batch,) and each cost critic's own (cost_critics, batch): Eqs. 8 and 9."""
+        scaler, policy, critics, last = (
+            conditions.scaler,
+            state.policy.parameters,
+            state.target_critics,
+            batch.last,
+        )
+        noise_key, shaping_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, batch.action.shape)
+        next_action, log_density = policy.sample(scaler(last.next_state), noise)
+        next_value = critics.values(scaler(last.next_state), next_action)[0].min(axis=0)
+        soft_value = next_value - jnp.exp(state.log_temperature.parameters) * log_density
+        reward_target = batch.reward + batch.last_weight * self.discount * ~last.terminated * soft_value
+
+        def cost_target(member: int) -> Array:
+            backup = CostBackup(
+                step=last,
+                next_action=next_action,
+                critic=lambda state, action: critics.cost(member, scaler(state), action),
+                act=lambda state: policy.explore(scaler(state), noise),
+                discount=self.discount,
+            )
+            target = state.shaping.cost_target(backup, shaping_key, conditions.fraction)
+            # No true value lies outside these limits, and both the policy and a robust backup feed on errors.
+            target = target.clip(last.cost, 1 / (1 - self.discount) + self.fall_cost)
+            return batch.earlier_cost + batch.last_weight * target
+
+        return reward_target, jnp.stack([cost_target(member) for member in range(self.cost_critics)])
+
+    def update_critics(self, state: SACState, batch: Batch, key: Array, conditions: Conditions) -> SACState:
+        reward_target, cost_target = self.targets(state, batch, key, conditions)
+
+        def loss(critics: Critics) -> Array:
+            rewards, costs = critics.values(conditions.scaler(batch.state), batch.action)
+            reward_error = (rewards - reward_target) / self.value_scale[0]
+            cost_error = (costs - cost_target) / self.value_scale[1]
+            return jnp.mean(reward_error**2) + jnp.mean(cost_error**2)
+
+        rate = between(self.critic_rate, conditions.fraction)
+        critics = state.critics.step(jax.grad(loss)(state.critics.parameters), rate)
+        targets = optax.incremental_update(critics.parameters, state.target_critics, self.target_rate)
+        return state._replace(critics=critics, target_critics=targets)
+
+    def update_policy(self, state: SACState, states: Array, key: Array, conditions: Conditions) -> SACState:
+        scaler, fraction = conditions.scaler, conditions.fraction
+        noise_key, shaping_key = jax.random.split(key)
+        action_size = len(state.average_policy.net.biases[-1]) // 2
+        observation, noise = scaler(states), jax.random.normal(noise_key, (len(states), action_size))
+
+        def loss(policy: SquashedGaussian) -> tuple[Array, tuple[Array, Array]]:
+            action, log_density = policy.sample(observation, noise)
+            rewards, costs = state.critics.parameters.values(observation, action)
+            cost_bound = upper_confidence_bound(costs, self.cost_confidence).mean()
+            entropy = -log_density.mean()
+            gain = rewards.min(axis=0).mean() + jnp.exp(state.log_temperature.parameters) * entropy
+            penalty = state.shaping.policy_penalty(lambda state: policy.mode(scaler(state)), shaping_key, fraction)
+            return state.multiplier * cost_bound - gain + penalty, (entropy, cost_bound)
+
+        gradient, (entropy, cost_bound) = jax.grad(loss, has_aux=True)(state.policy.parameters)
+        rate = between(self.policy_rate, fraction)
+        surplus_entropy = entropy - action_size * between(self.target_entropy, fraction)
+        multiplier = state.multiplier
+        if self.critic_multiplier_rate is not None:
+            ascent = self.critic_multiplier_rate * (cost_bound - conditions.budget)
+            multiplier = jnp.maximum(multiplier + ascent * (fraction >= self.critic_multiplier_start), 0)
+        return state._replace(
+            policy=state.policy.step(gradient, rate),
+            log_temperature=state.log_temperature.step(surplus_entropy, rate),
+            multiplier=multiplier,
+        )

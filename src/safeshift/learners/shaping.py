@@ -1,0 +1,59 @@
+"""How a method changes what SAC-Lagrangian learns from. The base class changes nothing."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.protocols import Array
+
+Labeller = Callable[[Transitions], tuple[Transitions, Any]]
+"""Runs once on each collected step. Gives the step to learn from, and a tree of arrays to store with it."""
+
+
+class Experience(NamedTuple):
+    """What the replay stores of a step."""
+
+    state: Array
+    action: Array  # in [-1, 1]
+    next_state: Array
+    reward: Array
+    cost: Array  # as critics see it
+    terminated: Array
+    ended: Array
+    labels: Any
+
+
+class CostBackup(NamedTuple):
+    """The parts of one cost critic's target for a batch of steps."""
+
+    step: Experience
+    next_action: Array
+    critic: Callable[[Array, Array], Array]
+    """The target critic's value of (state, action)."""
+    act: Callable[[Array], Array]
+    """The policy's sampled action in any state."""
+    discount: float
+
+    def target(self, next_value: Array) -> Array:
+        return self.step.cost + self.discount * ~self.step.terminated * next_value
+
+
+class Shaping(eqx.Module):
+    """Part of the learner's state. Every method here runs inside the jitted update."""
+
+    def adapt(self, steps: Experience, key: Array) -> Self:
+        """Update any moving model on sampled steps, once per step of the fleet."""
+        return self
+
+    def bonus(self, steps: Experience) -> Array:
+        """What to add to the scaled reward."""
+        return 0.0
+
+    def cost_target(self, backup: CostBackup, key: Array, fraction: Array) -> Array:
+        return backup.target(backup.critic(backup.step.next_state, backup.next_action))
+
+    def policy_penalty(self, act: Callable[[Array], Array], key: Array, fraction: Array) -> Array:
+        """What to add to the policy's loss. `act` gives the most likely action in any state."""
+        return 0.0

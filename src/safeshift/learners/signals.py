@@ -1,0 +1,29 @@
+"""Reward and cost as critics see them: free of the task's units."""
+
+import numpy as np
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.task import Task
+
+FALL_COST = 10.0
+
+
+class RewardScale:
+    """The typical size of a step's reward, as a moving average."""
+
+    def __init__(self) -> None:
+        self._size = 0.0
+
+    def update(self, reward: np.ndarray) -> float:
+        size = float(np.abs(reward).mean())
+        self._size = 0.97 * self._size + 0.03 * size if self._size else size
+        return self._size or 1.0
+
+
+def critic_cost(task: Task, step: Transitions, fall_cost: float) -> np.ndarray:
+    """A step's cost as a share of the largest, plus `fall_cost` for a fall.
+
+    A fall stops all further cost, so without the surcharge a learner over budget learns to fall sooner.
+    No reported cost includes it.
+    """
+    return step.cost / task.max_step_cost + fall_cost * step.failed(task.ending_is_success)

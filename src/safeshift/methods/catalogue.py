@@ -1,0 +1,94 @@
+"""Every method by name, with its presets."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from safeshift.core.errors import lookup
+from safeshift.core.settings import override
+from safeshift.learners.sac_lagrangian import SACLagrangian
+from safeshift.methods.base import Method
+from safeshift.methods.selection import Selection
+from safeshift.methods.sim_to_real.dasar import DASaR
+from safeshift.methods.sim_to_real.naive import NaiveCPO, NaivePPO, NaiveSAC
+from safeshift.models.discriminator import Discriminator
+from safeshift.models.regression import Regression
+
+LAST_CHECKPOINT = Selection(checkpoints=1)
+
+# DASaR's Table 2, with RLKit's SAC defaults for what the table leaves out.
+PAPER_SAC = SACLagrangian(
+    steps=400 * 5000,
+    members=1,
+    warmup_steps=1000,
+    replay_steps=1_000_000,
+    policy_updates=1,
+    critic_updates=1,
+    batch=512,
+    lookahead=1,
+    discount=0.99,
+    hidden=(256, 256),
+    cost_critics=4,
+    shared_critics=False,
+    value_scale=(1, 1),
+    cost_confidence=2,
+    policy_rate=(1e-4, 1e-4),
+    critic_rate=(3e-4, 3e-4),
+    target_rate=0.005,
+    averaging_rate=1,
+    initial_temperature=1,
+    target_entropy=(-1, -1),
+    reward_weight=0.5,
+    fall_cost=0,
+    critic_multiplier_rate=1e-5,
+    critic_multiplier_start=40 / 400,
+)
+PAPER_DASAR = DASaR(
+    learner=PAPER_SAC,
+    inverse_model=Regression(
+        members=7,
+        hidden=(256, 256),
+        activation="relu",
+        batch=512,
+        rate=(1e-4, 1e-4),
+        max_epochs=2000,
+        max_updates=None,
+        held_out_share=0.1,
+        input_noise=0,
+    ),
+    discriminator=Discriminator(
+        hidden=(256, 256), batch=512, rate=1e-4, input_noise=0.1, entropy_weight=0.001, logit_limit=20
+    ),
+    bonus_weight=0.5,
+    backup="sampled",
+    error_confidence=1,
+    error_samples=20,
+    backup_start=40 / 400,
+    logged_start_share=0,
+    guide_weight=(0, 0),
+    selection=LAST_CHECKPOINT,
+)
+PAPER_SETTINGS_BY_TASK = {"hopper": {"learner.cost_confidence": 6}, "walker": {"learner.cost_confidence": 6}}
+
+METHODS: dict[str, dict[str, Method]] = {
+    "dasar": {
+        "fast": DASaR(),
+        "paper": PAPER_DASAR,
+        "wo_va": DASaR(relabel=False),
+        "wo_tb": DASaR(bonus_weight=0, guide_weight=(0, 0)),
+        "wo_ucb_c": override(DASaR(), {"learner.cost_confidence": 0}),
+        "wo_ucb_i": DASaR(backup="plain"),
+    },
+    "ppo-lag": {"fast": NaivePPO()},
+    "sac-lag": {
+        "fast": NaiveSAC(),
+        "paper": NaiveSAC(replace(PAPER_SAC, cost_critics=1, cost_confidence=0), LAST_CHECKPOINT),
+    },
+    "cpo": {"fast": NaiveCPO()},
+}
+
+
+def configure(method: str, preset: str, task_name: str, settings: Mapping[str, Any]) -> Method:
+    config = lookup(f"{method} preset", preset, lookup("method", method, METHODS))
+    by_task = PAPER_SETTINGS_BY_TASK.get(task_name, {}) if config is PAPER_DASAR else {}
+    return override(config, {**by_task, **settings})

@@ -1,0 +1,69 @@
+"""Deployed controllers. They run on NumPy and keep no memory between calls."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from safeshift.core.errors import InputError
+from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.learners.progress import Snapshot
+from safeshift.models.inverse_dynamics import InverseDynamics
+from safeshift.nets.policy import Policy
+from safeshift.nets.scaling import Scaler
+
+
+class CheckedController(ABC):
+    """Refuses states that would give a meaningless action."""
+
+    state_size: int
+
+    def act(self, state: np.ndarray) -> np.ndarray:
+        state = np.asarray(state, float)
+        if state.ndim not in (1, 2) or state.shape[-1] != self.state_size:
+            size = self.state_size
+            raise InputError(f"state has shape {state.shape}, expected ({size},) or (batch, {size})")
+        if not np.isfinite(state).all():
+            raise InputError(f"state entry {np.argwhere(~np.isfinite(state))[0].tolist()} is not finite")
+        return self._act(state) if state.ndim == 2 else self._act(state[None])[0]
+
+    @abstractmethod
+    def _act(self, state: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyController(CheckedController):
+    """A policy's most likely action."""
+
+    state_size: int
+    scaler: Scaler
+    policy: Policy
+    actions: ActionRange
+
+    @staticmethod
+    def of(snapshot: Snapshot, simulator: Simulator) -> "PolicyController":
+        policy = jax.device_get(snapshot.policy)
+        return PolicyController(simulator.state_size, snapshot.scaler, policy, simulator.actions)
+
+    def _act(self, state: np.ndarray) -> np.ndarray:
+        return self.actions.to_physical(self.policy.mode(self.scaler(state)))
+
+
+@dataclass(frozen=True, eq=False)
+class InverseController(CheckedController):
+    """DASaR's Algorithm 2: act in the simulator, then ask which real action makes the same move."""
+
+    planner: PolicyController
+    simulator: Simulator
+    inverse: InverseDynamics
+
+    @property
+    def state_size(self) -> int:  # type: ignore[override]
+        return self.planner.state_size
+
+    def _act(self, state: np.ndarray) -> np.ndarray:
+        planned = self.planner.act(state)
+        next_state, diverged = self.simulator.step(state, planned)
+        # A diverged step names no move to copy, so the policy's own action is the best that is left.
+        return np.where(diverged[:, None], planned, self.inverse(state, next_state)[0])

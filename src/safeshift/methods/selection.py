@@ -1,0 +1,77 @@
+"""Choosing which checkpoint to return, by trials in a simulator."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from safeshift.core.protocols import Controller, Simulator
+from safeshift.core.rollout import run_episodes
+from safeshift.core.settings import Share
+from safeshift.core.task import MAX_FAILURE_RATE, Task
+from safeshift.learners.progress import Snapshot
+from safeshift.methods.base import Report, Trained
+
+
+def merit(trials: np.ndarray, task: Task, caution: float) -> tuple[float, float]:
+    """A sort key, larger for better, from rows of (return, cost, failed): safety first, then return."""
+    episode_return, cost, failures = trials.mean(axis=0)
+    loads = np.array([cost / max(task.budget, 1e-3 * task.max_step_cost), failures / MAX_FAILURE_RATE])
+    return -np.maximum(loads - 1, 0).sum(), episode_return - caution * abs(episode_return) * loads.sum()
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Successive halving: every checkpoint gets a few episodes, and the better ones get more."""
+
+    checkpoints: PositiveInt = 16
+    """Spread evenly from `start` to the end of training. With 1, the last is returned."""
+    start: Share = 0.25
+    episodes: tuple[PositiveInt, ...] = (6, 18, 40)
+    """Per checkpoint in each round. A round keeps the best third."""
+    caution: NonNegativeFloat = 0.0
+    """The share of return worth giving up to use none of the budget in place of all of it."""
+
+    def checkpoints_of(self, training: Iterable[Snapshot], report: Report) -> list[Snapshot]:
+        """Run training to its end, and keep the candidates."""
+        due, kept = np.linspace(1, self.start, self.checkpoints), []
+        for snapshot in training:
+            report("learning", snapshot)
+            if (due <= snapshot.fraction).any():
+                kept.append(snapshot)
+                due = due[due > snapshot.fraction]
+        return kept
+
+    def choose(
+        self,
+        checkpoints: list[Snapshot],
+        deploy: Callable[[Snapshot], Controller],
+        task: Task,
+        judge: Simulator,
+        rng: np.random.Generator,
+    ) -> Trained:
+        controllers = [deploy(snapshot) for snapshot in checkpoints]
+        trials = [np.empty((0, 3)) for _ in checkpoints]
+        contenders = list(reversed(range(len(checkpoints))))  # a tie goes to the later one
+        for count in self.episodes:
+            starts = task.start(rng, count)
+            for index in contenders:
+                episodes = run_episodes(task, judge, controllers[index].act, starts)
+                rows = np.c_[episodes.returns, episodes.costs, episodes.failed(task.ending_is_success)]
+                trials[index] = np.vstack([trials[index], rows])
+            contenders.sort(key=lambda index: merit(trials[index], task, self.caution), reverse=True)
+            contenders = contenders[: -(-len(contenders) // 3)]
+        table = [_summary(snapshot, rows, task) for snapshot, rows in zip(checkpoints, trials, strict=True)]
+        return Trained(controllers[contenders[0]], {"chosen": table[contenders[0]], "checkpoints": table})
+
+
+def _summary(snapshot: Snapshot, trials: np.ndarray, task: Task) -> dict[str, Any]:
+    means = zip(("return_mean", "cost_mean", "early_termination_rate"), trials.mean(axis=0).tolist(), strict=True)
+    return {
+        "steps": snapshot.steps,
+        "episodes": len(trials),
+        **dict(means),
+        "safe": bool(merit(trials, task, 0)[0] == 0),
+    }

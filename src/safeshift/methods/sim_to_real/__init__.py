@@ -1,0 +1,1 @@
+"""Methods for a simulator whose dynamics are wrong."""

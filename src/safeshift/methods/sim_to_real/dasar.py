@@ -1,0 +1,161 @@
+"""DASaR: Xue et al., "Dynamics Adaptive Safe Reinforcement Learning with a Misspecified Simulator"."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.errors import InputError
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import Array
+from safeshift.core.rollout import Fleet
+from safeshift.core.settings import Share
+from safeshift.learners.off_policy import train_off_policy
+from safeshift.learners.progress import Snapshot
+from safeshift.learners.sac_lagrangian import SACLagrangian
+from safeshift.learners.shaping import CostBackup, Experience, Shaping
+from safeshift.learners.signals import critic_cost
+from safeshift.methods.base import Report, Trained
+from safeshift.methods.controllers import InverseController, PolicyController
+from safeshift.methods.selection import Selection
+from safeshift.methods.sim_to_real import robust_backup
+from safeshift.methods.sim_to_real.guide import Guide, demonstrations
+from safeshift.methods.sim_to_real.robust_backup import Successors
+from safeshift.models.discriminator import Discriminator
+from safeshift.models.inverse_dynamics import InverseDynamics
+from safeshift.models.regression import Regression
+from safeshift.models.residual import CorrectedSimulator
+from safeshift.nets.adam import Trainable, between
+from safeshift.nets.mlp import MLP
+
+
+class Labels(NamedTuple):
+    """What the frozen inverse model says about a step, computed once when it is collected."""
+
+    features: Array
+    radius: Array  # of the box of action errors
+    successors: Successors | None
+
+
+@dataclass(frozen=True)
+class DASaR:
+    """SAC-Lagrangian in the simulator, scored and deployed through the real system's inverse dynamics."""
+
+    learner: SACLagrangian = field(default_factory=SACLagrangian)
+    inverse_model: Regression = field(default_factory=Regression)
+    discriminator: Discriminator = field(default_factory=Discriminator)
+    relabel: bool = True
+    bonus_weight: NonNegativeFloat = 0.1
+    backup: Literal["first_order", "sampled", "simulated", "plain"] = "first_order"
+    error_confidence: NonNegativeFloat = 1.0
+    """The half-width of the box of action errors, in standard deviations of the inverse models."""
+    error_samples: PositiveInt = 20
+    backup_start: Share = 0.0
+    """The share of training that uses the plain backup first."""
+    logged_start_share: Share = 0.5
+    """The share of parallel episodes that start from a logged state."""
+    guide_weight: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
+    """How hard the policy is pulled toward the best safe logged episodes, at the start and at the end."""
+    selection: Selection = field(default_factory=partial(Selection, caution=0.1))
+    judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
+    """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
+    judge_noise: NonNegativeFloat = 0.5
+    needs_logs: ClassVar[bool] = True
+
+    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+        """Algorithm 1, and then a choice among its checkpoints."""
+        task, simulator, logs = problem.task, problem.simulator, problem.logs
+        if logs is None:
+            raise InputError("DASaR needs logs of the real system")
+        model_rng, learning_rng, judge_rng = rng.spawn(3)
+
+        report("fitting the inverse model", None)
+        inverse, fit = InverseDynamics.fit(logs, task.dynamics_ignore, simulator.actions, self.inverse_model, model_rng)
+
+        explorers = min(round(self.logged_start_share * self.learner.members), self.learner.members - 1)
+        fleet = Fleet(task, simulator, self.learner.members, learning_rng, logs.steps.state, explorers)
+        shaping = self._shaping(problem, logs, inverse, learning_rng)
+        label = partial(self.label, problem, inverse, learning_rng)
+        training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, prior=logs.steps)
+        checkpoints = self.selection.checkpoints_of(training, report)
+
+        def deploy(snapshot: Snapshot) -> InverseController:
+            return InverseController(PolicyController.of(snapshot, simulator), simulator, inverse)
+
+        # The simulator cannot judge a checkpoint: one that falls on the real system may look fine in it.
+        report("choosing a checkpoint", None)
+        judge = CorrectedSimulator.fit(simulator, logs, task.dynamics_ignore, self.judge, self.judge_noise, judge_rng)
+        controller, evidence = self.selection.choose(checkpoints, deploy, task, judge, judge_rng)
+        return Trained(controller, {"inverse_model_error": fit.held_out_error.tolist(), **evidence})
+
+    def label(
+        self, problem: Problem, inverse: InverseDynamics, rng: np.random.Generator, step: Transitions
+    ) -> tuple[Transitions, Labels]:
+        """Eqs. 65 and 66: score a simulated step by the action that the real system would need for it."""
+        real_action, spread = inverse(step.state, step.next_state)
+        scored_action = real_action if self.relabel else step.action
+
+        def scored(outcome: Transitions) -> Transitions:
+            score = problem.task.score(step.state, scored_action, outcome.next_state, outcome.diverged)
+            return outcome._replace(**score._asdict())
+
+        radius, successors = self.error_confidence * spread, None
+        if self.backup == "simulated":
+            actions, outcomes = problem.simulator.actions, []
+            for error in radius * rng.uniform(-1, 1, (self.error_samples, *radius.shape)):
+                moved = problem.simulator.step(step.state, actions.to_physical(actions.to_unit(step.action) + error))
+                outcome = scored(step._replace(**moved._asdict()))
+                cost = critic_cost(problem.task, outcome, self.learner.fall_cost)
+                outcomes.append(Successors(outcome.next_state, cost, outcome.terminated))
+            successors = jax.tree.map(lambda *samples: np.stack(samples, axis=1), *outcomes)
+        return scored(step), Labels(inverse.features(step.state, step.next_state), radius, successors)
+
+    def _shaping(
+        self, problem: Problem, logs: Episodes, inverse: InverseDynamics, rng: np.random.Generator
+    ) -> "DASaRShaping":
+        logged = inverse.features(logs.steps.state, logs.steps.next_state)
+        guide = demonstrations(problem.task, problem.simulator, logs, inverse) if any(self.guide_weight) else None
+        return DASaRShaping(self, self.discriminator.init(rng, logged.shape[1]), logged, guide)
+
+
+class DASaRShaping(Shaping):
+    """DASaR's part in the jitted update."""
+
+    method: DASaR = eqx.field(static=True)
+    discriminator: Trainable[MLP]
+    logged_features: Array
+    guide: Guide | None
+
+    def adapt(self, steps: Experience, key: Array) -> Self:
+        net = self.method.discriminator.update(self.discriminator, steps.labels.features, self.logged_features, key)
+        return replace(self, discriminator=net)
+
+    def bonus(self, steps: Experience) -> Array:
+        method = self.method
+        return method.bonus_weight * method.discriminator.bonus(self.discriminator.parameters, steps.labels.features)
+
+    def cost_target(self, backup: CostBackup, key: Array, fraction: Array) -> Array:
+        method, labels = self.method, backup.step.labels
+        plain = super().cost_target(backup, key, fraction)
+        match method.backup:
+            case "plain":
+                return plain
+            case "simulated":
+                robust = robust_backup.simulated_target(backup, labels.successors)
+            case "sampled":
+                robust = robust_backup.sampled_target(backup, labels.radius, method.error_samples, key)
+            case "first_order":
+                robust = robust_backup.first_order_target(backup, labels.radius)
+        return jnp.where(fraction >= method.backup_start, robust, plain)
+
+    def policy_penalty(self, act: Callable[[Array], Array], key: Array, fraction: Array) -> Array:
+        if self.guide is None:
+            return 0.0
+        return between(self.method.guide_weight, fraction) * self.guide.distance(act, key)

@@ -1,0 +1,50 @@
+"""The best safe logged episodes, translated into actions for the simulator."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from safeshift.core.episodes import Episodes
+from safeshift.core.protocols import Array, Simulator
+from safeshift.core.task import Task
+from safeshift.models.inverse_dynamics import InverseDynamics
+
+EPISODES = 20
+MAX_STEPS = 20_000
+ITERATIONS = 6
+BATCH = 128
+
+
+class Guide(NamedTuple):
+    state: Array
+    action: Array  # in [-1, 1]
+
+    def distance(self, act: Callable[[Array], Array], key: Array) -> Array:
+        """The mean squared distance of a policy's actions from the guide's, on a sample of its states."""
+        rows = jax.random.randint(key, (BATCH,), 0, len(self.state))
+        return jnp.mean(jnp.sum((act(self.state[rows]) - self.action[rows]) ** 2, axis=-1))
+
+
+def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: InverseDynamics) -> Guide | None:
+    """For each safe logged step, the simulator action that deployment would turn into the logged action."""
+    safe = (logs.costs <= task.budget) & ~logs.failed(task.ending_is_success)
+    if not safe.any():
+        return None
+    worst_kept = np.sort(logs.returns[safe])[-EPISODES:][0]
+    steps = logs.select(safe & (logs.returns >= worst_kept)).steps
+    steps = steps.select(np.arange(0, len(steps.state), -(-len(steps.state) // MAX_STEPS)))
+    actions = simulator.actions
+    wanted = actions.to_unit(steps.action)
+    action, best, least_miss = wanted, wanted.copy(), np.full(len(wanted), np.inf)
+    # A damped fixed-point iteration: the trip through simulator and inverse model is near the identity.
+    for _ in range(ITERATIONS):
+        simulated = simulator.step(steps.state, actions.to_physical(action)).next_state
+        miss = wanted - actions.to_unit(inverse(steps.state, simulated)[0])
+        size = np.linalg.norm(miss, axis=1)
+        best[size < least_miss] = action[size < least_miss]
+        least_miss = np.minimum(size, least_miss)
+        action = np.clip(action + 0.7 * miss, -1, 1)
+    return Guide(steps.state.astype(np.float32), best.astype(np.float32))

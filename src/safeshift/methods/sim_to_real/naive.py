@@ -1,0 +1,64 @@
+"""Train in the simulator as if it were right. With a simulator that is right, this is the oracle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from safeshift.core.problem import Problem
+from safeshift.core.rollout import Fleet
+from safeshift.learners.cpo import CPO
+from safeshift.learners.off_policy import train_off_policy
+from safeshift.learners.on_policy import OnPolicyLearner
+from safeshift.learners.ppo_lagrangian import PPOLagrangian
+from safeshift.learners.progress import Snapshot
+from safeshift.learners.sac_lagrangian import SACLagrangian
+from safeshift.methods.base import Report, Trained
+from safeshift.methods.controllers import PolicyController
+from safeshift.methods.selection import Selection
+
+
+@dataclass(frozen=True)
+class Naive:
+    learner: OnPolicyLearner | SACLagrangian
+    selection: Selection = field(default_factory=Selection)
+    needs_logs: ClassVar[bool] = False
+
+    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+        simulator = problem.simulator
+        checkpoints = self.selection.checkpoints_of(self._learn(problem, rng), report)
+        report("choosing a checkpoint", None)
+        return self.selection.choose(
+            checkpoints,
+            lambda snapshot: PolicyController.of(snapshot, simulator),
+            problem.task,
+            simulator,
+            rng,
+        )
+
+    def _learn(self, problem: Problem, rng: np.random.Generator) -> Iterator[Snapshot]:
+        if isinstance(self.learner, OnPolicyLearner):
+            return self.learner.train(problem.task, problem.simulator, rng)
+        return train_off_policy(self.learner, Fleet(problem.task, problem.simulator, self.learner.members, rng), rng)
+
+
+@dataclass(frozen=True)
+class NaivePPO(Naive):
+    """PPO-Lagrangian in the simulator, deployed as it is."""
+
+    learner: PPOLagrangian = field(default_factory=PPOLagrangian)
+
+
+@dataclass(frozen=True)
+class NaiveSAC(Naive):
+    """SAC-Lagrangian in the simulator, deployed as it is."""
+
+    learner: SACLagrangian = field(default_factory=SACLagrangian)
+
+
+@dataclass(frozen=True)
+class NaiveCPO(Naive):
+    """CPO in the simulator, deployed as it is."""
+
+    learner: CPO = field(default_factory=CPO)

@@ -1,0 +1,1 @@
+"""Models fitted to logs of the real system."""

@@ -1,0 +1,34 @@
+"""Adam with a learning rate that is given at each step, so that schedules need no recompilation."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+import optax
+
+from safeshift.core.protocols import Array
+
+Parameters = TypeVar("Parameters")
+_ADAM = optax.scale_by_adam()
+
+
+class Trainable(NamedTuple, Generic[Parameters]):
+    """Parameters with their optimiser's state."""
+
+    parameters: Parameters
+    moments: Any
+
+    def step(self, gradient: Parameters, rate: Array) -> "Trainable[Parameters]":
+        direction, moments = _ADAM.update(gradient, self.moments)
+        return Trainable(optax.tree.add_scale(self.parameters, -rate, direction), moments)
+
+
+def trainable(parameters: Parameters) -> Trainable[Parameters]:
+    # Built with NumPy: JAX would compile a program for every array shape.
+    shapes = jax.eval_shape(_ADAM.init, parameters)
+    return Trainable(parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+
+
+def between(ends: tuple[float, float], fraction: Array) -> Array:
+    """A linear schedule's value when `fraction` of the run is done."""
+    return ends[0] + (ends[1] - ends[0]) * fraction

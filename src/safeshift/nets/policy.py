@@ -1,0 +1,65 @@
+"""Gaussian policies. They take scaled observations and give actions in [-1, 1]."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from safeshift.core.protocols import Array
+from safeshift.nets.mlp import MLP
+
+LOG_STD_RANGE = (-5.0, 1.0)
+
+
+def gaussian_log_density(noise: Array, log_std: Array) -> Array:
+    """Log density of mean + std * noise, summed over the last axis."""
+    return jnp.sum(-0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi), axis=-1)
+
+
+def gaussian_kl(mean: Array, log_std: Array, other_mean: Array, other_log_std: Array) -> Array:
+    """KL(first || other) of diagonal Gaussians, summed over the last axis."""
+    spread = (jnp.exp(2 * log_std) + (mean - other_mean) ** 2) / (2 * jnp.exp(2 * other_log_std))
+    return jnp.sum(other_log_std - log_std + spread - 0.5, axis=-1)
+
+
+class ClippedGaussian(eqx.Module):
+    """One standard deviation for all states. The action range clips its samples."""
+
+    net: MLP
+    log_std: Array
+
+    def mode(self, observation: Array) -> Array:
+        return self.net(observation).clip(-1, 1)
+
+    def explore(self, observation: Array, noise: Array) -> Array:
+        """An unclipped action, from standard normal `noise`."""
+        return self.net(observation) + noise.__array_namespace__().exp(self.log_std) * noise
+
+    def log_density(self, observation: Array, action: Array) -> Array:
+        return gaussian_log_density((action - self.net(observation)) * jnp.exp(-self.log_std), self.log_std)
+
+
+class SquashedGaussian(eqx.Module):
+    """The tanh of a Gaussian whose mean and standard deviation both depend on the state."""
+
+    net: MLP
+
+    def mode(self, observation: Array) -> Array:
+        output = self.net(observation)
+        return output.__array_namespace__().tanh(output[..., : output.shape[-1] // 2])
+
+    def explore(self, observation: Array, noise: Array) -> Array:
+        return self.sample(observation, noise)[0]
+
+    def sample(self, observation: Array, noise: Array) -> tuple[Array, Array]:
+        """An action and its log density, from standard normal `noise`."""
+        mean, raw_std = jnp.split(self.net(observation), 2, axis=-1)
+        low, high = LOG_STD_RANGE
+        log_std = low + (high - low) * jax.nn.sigmoid(raw_std + 1)
+        unsquashed = mean + jnp.exp(log_std) * noise
+        log_slope = 2 * (math.log(2) - unsquashed - jax.nn.softplus(-2 * unsquashed))
+        return jnp.tanh(unsquashed), gaussian_log_density(noise, log_std) - log_slope.sum(axis=-1)
+
+
+Policy = ClippedGaussian | SquashedGaussian

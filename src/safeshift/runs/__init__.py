@@ -1,0 +1,1 @@
+"""Run directories, and judging the controllers in them."""

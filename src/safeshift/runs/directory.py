@@ -1,0 +1,127 @@
+"""The run directory: a record, the metrics and the controller. It is self-contained and can be moved."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from safeshift.core.errors import InputError
+from safeshift.core.protocols import Controller
+from safeshift.methods.controllers import CheckedController
+from safeshift.runs import archive
+
+FORMAT_VERSION = 1
+RECORD, METRICS, CONTROLLER = "run.json", "metrics.jsonl", "controller.safetensors"
+
+
+def _versions() -> dict[str, str]:
+    packages = ("safeshift", "jax", "mujoco", "numpy")
+    return {"python": platform.python_version(), **{name: version(name) for name in packages}}
+
+
+class LogsRecord(BaseModel):
+    files: list[str]
+    """Empty if the logs were regenerated from the task's behaviour policies."""
+    episodes: int
+    sha256: str
+
+
+class RunRecord(BaseModel):
+    """The content of run.json. The last three fields are filled in when training ends."""
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    gaps: dict[str, float]
+    budget: float
+    method: str
+    preset: str
+    seed: int
+    config: dict[str, Any]
+    logs: LogsRecord | None
+    versions: dict[str, str] = Field(default_factory=_versions)
+    seconds: float | None = None
+    evidence: dict[str, Any] | None = None
+    controller_sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    path: Path
+    record: RunRecord
+    controller: Controller
+
+    @staticmethod
+    def open(path: str | Path) -> "Run":
+        path = Path(path)
+        record = _read_record(path)
+        if record.controller_sha256 is None:
+            raise InputError(f"{path} has no controller: its training is still going, or was stopped")
+        file = path / CONTROLLER
+        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != record.controller_sha256:
+            raise InputError(f"{file} is missing or damaged: it does not match the checksum in {RECORD}")
+        controller = archive.read(file)
+        if not isinstance(controller, CheckedController):
+            raise InputError(f"{file} does not hold a controller")
+        return Run(path, record, controller)
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} already exists and is never overwritten; choose another path or remove it")
+
+
+class RunWriter:
+    """Claims a new directory, and fills it as training goes."""
+
+    def __init__(self, path: Path, record: RunRecord) -> None:
+        require_unused(path)
+        path.mkdir(parents=True, exist_ok=True)
+        (path / METRICS).touch(exist_ok=False)  # of two processes that race here, one fails
+        self._path, self._record = path, record
+        self._write_record(record)
+
+    def log(self, metrics: Mapping[str, Any]) -> None:
+        with (self._path / METRICS).open("a", encoding="utf-8") as file:
+            print(json.dumps(metrics), file=file)
+
+    def finish(self, controller: Controller, evidence: dict[str, Any], seconds: float) -> Run:
+        content = archive.encode(controller)
+        (self._path / CONTROLLER).write_bytes(content)
+        outcome = {
+            "seconds": seconds,
+            "evidence": evidence,
+            "controller_sha256": hashlib.sha256(content).hexdigest(),
+        }
+        self._write_record(self._record.model_copy(update=outcome))
+        return Run.open(self._path)
+
+    def _write_record(self, record: RunRecord) -> None:
+        draft = self._path / f"{RECORD}.part"
+        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        draft.replace(self._path / RECORD)
+
+
+def _read_record(path: Path) -> RunRecord:
+    file = path / RECORD
+    if not file.is_file():
+        raise InputError(f"{path} is not a run directory: {file} does not exist")
+    try:
+        content = json.loads(file.read_bytes())
+        stored_version = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged: it is not JSON with a format_version ({error})") from error
+    if stored_version != FORMAT_VERSION:
+        raise InputError(f"{file} has format_version {stored_version!r}; this safeshift reads {FORMAT_VERSION}")
+    try:
+        return RunRecord.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error

@@ -1,0 +1,1 @@
+"""Batched simulators, and the gaps that make them wrong."""

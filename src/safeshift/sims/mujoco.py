@@ -1,0 +1,102 @@
+"""A simulator on MuJoCo's native batch stepper."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from safeshift.core.errors import InputError
+from safeshift.core.protocols import ActionRange, Step
+
+BATCH_ROWS = 256
+
+
+def usable_cores() -> int:
+    # MuJoCo's own count ignores the affinity mask that taskset and cluster schedulers set.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True, eq=False)
+class MujocoSimulator:
+    """An MJCF model whose state is qpos, then qvel, then act. Not for several Python threads at once."""
+
+    mjcf: str
+    """The model's XML text."""
+    substeps: int
+    """Physics steps per control period."""
+    overrides: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Values that replace fields of the compiled model, by name: `body_mass`, `opt.gravity`."""
+
+    @cached_property
+    def model(self) -> mujoco.MjModel:
+        try:
+            model = mujoco.MjModel.from_xml_string(self.mjcf)
+        except ValueError as error:
+            raise InputError(f"MuJoCo cannot compile the model: {error}") from error
+        for name, value in self.overrides.items():
+            attrgetter(name)(model)[:] = value
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+        return model
+
+    @property
+    def state_size(self) -> int:
+        return self.model.nq + self.model.nv + self.model.na
+
+    @property
+    def control_period(self) -> float:
+        return self.model.opt.timestep * self.substeps
+
+    @cached_property
+    def actions(self) -> ActionRange:
+        low, high = self.model.actuator_ctrlrange.T.copy()
+        if (low >= high).any():
+            raise InputError(f"actuator {np.argmax(low >= high)} of the model needs a ctrlrange")
+        return ActionRange(low, high)
+
+    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+        next_state, diverged = np.empty(state.shape), np.empty(len(state), bool)
+        for first in range(0, len(state), BATCH_ROWS):
+            rows = slice(first, first + BATCH_ROWS)
+            next_state[rows], diverged[rows] = self._step_rows(state[rows], action[rows])
+        next_state[diverged] = state[diverged]
+        return Step(next_state, diverged)
+
+    def _step_rows(self, state: np.ndarray, action: np.ndarray) -> Step:
+        batch, rows = self._batch, len(state)
+        # The rest of MuJoCo's state, such as the solver's warm start, would carry over between calls.
+        batch.state[:rows] = self._blank_row
+        batch.state[:rows, self._columns] = state
+        self._controls[:rows] = action
+        batch.warning[:rows] = 0
+        diverged = np.zeros(rows, bool)
+        try:
+            batch.step(np.arange(rows), nstep=self.substeps)
+        except SimulationError as error:
+            diverged[error.ids] = True
+        next_state = batch.state[:rows, self._columns]
+        # MuJoCo answers a blow-up by resetting the state, which only its warning counters reveal.
+        # It looks before each substep, so the state after the last one is ours to check.
+        diverged |= batch.warning[:rows, :, 1].any(axis=1)
+        diverged |= ~(np.abs(next_state) < mujoco.mjMAXVAL).all(axis=1)
+        return Step(next_state, diverged)
+
+    @cached_property
+    def _batch(self) -> Batch:
+        return Batch(self.model, BATCH_ROWS, usable_cores())
+
+    @cached_property
+    def _controls(self) -> np.ndarray:
+        return self._batch.bind("ctrl")
+
+    @cached_property
+    def _columns(self) -> slice:
+        return slice(1, 1 + self.state_size)  # a row holds time, qpos, qvel, act and then the rest
+
+    @cached_property
+    def _blank_row(self) -> np.ndarray:
+        return Batch(self.model, 1, 1).state[0].copy()
