@@ -1,7 +1,6 @@
 """Make and inspect datasets."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from safeshift.benchmarks import behaviour
@@ -69,15 +68,12 @@ def train_behaviours(
     source, path = benchmark(task), _new_file(out)
     steps = source.behaviour_steps if steps is None else steps
     require_at_least("steps", steps, behaviour.LEAST_STEPS)
-    rules, policies = source.task(), {}
 
     def report(budget: float, stage: str, snapshot: Snapshot | None) -> None:
         if on_progress is not None:
             on_progress(Progress.of(f"{stage} at budget {budget:g}", budget, snapshot))
 
-    for multiple, rng in zip((1, 5, 10), generator("behaviour", seed).spawn(3), strict=True):
-        at_budget = partial(report, rules.budget * multiple)
-        policies |= behaviour.train(rules, source.real_system(), steps, multiple, rng, at_budget)
+    policies = behaviour.train(source.task(), source.real_system(), steps, generator("behaviour", seed), report)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(archive.encode(policies))
 

@@ -31,12 +31,13 @@ def demo(
     *,
     seed: int = 0,
     episodes: int = 400,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
     on_progress: Callable[[str, Progress], None] | None = None,
 ) -> Demo:
     """Train both controllers for a cheetah whose simulator has twice the gravity, and draw how they run.
 
-    The runs and the picture go under `out`, or else under the first free runs/demo-N.
+    The runs and the picture go under `out`, or else under the first free runs/demo-N. `settings` has
+    changes to the presets, by method name.
     """
     folders = (Path("runs") / f"demo-{number}" for number in count(1))
     folder = next(path for path in folders if not path.exists()) if out is None else Path(out)
@@ -56,7 +57,7 @@ def demo(
             gap=GAP,
             method=method,
             seed=seed,
-            settings=settings,
+            settings=(settings or {}).get(method),
             on_progress=report,
         )
         report(Progress("measuring on the real system", run.record.budget))

@@ -13,6 +13,7 @@ from safeshift.core.protocols import Controller
 from safeshift.data import npz
 from safeshift.data.logs import read_logs
 from safeshift.methods.catalogue import configure
+from safeshift.models.regression import require_enough_episodes
 from safeshift.runs.directory import LogsRecord, Run, RunRecord, require_unused
 from safeshift.runs.evaluation import Evaluation, System, measure
 from safeshift.runs.training import OnProgress, train_into
@@ -46,6 +47,7 @@ def train(
     episodes, logs_record = None, None
     if config.needs_logs:
         episodes = read_logs(files, task, simulator) if files else record_logs(task, source.real_system())
+        require_enough_episodes(episodes)
         names = [file.name for file in files]
         logs_record = LogsRecord(files=names, episodes=len(episodes), sha256=npz.fingerprint(episodes))
     elif files:

@@ -14,12 +14,12 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def _app() -> SubcommandApp:
     data = SubcommandApp()
-    data.command(commands.data_make, name="make")
-    data.command(commands.data_info, name="info")
-    data.command(commands.data_behaviours, name="behaviours")
+    data.command(name="make")(commands.data_make)
+    data.command(name="info")(commands.data_info)
+    data.command(name="behaviours")(commands.data_behaviours)
     app = SubcommandApp()
     app.command(commands.demo)
-    app.command(commands.list_built_ins, name="list")
+    app.command(name="list")(commands.list_built_ins)
     app.command(commands.train)
     app.command(commands.evaluate)
     app.command(data, name="data", help="Make and inspect logs.")

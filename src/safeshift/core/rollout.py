@@ -23,7 +23,8 @@ def run_episodes(
 ) -> Episodes:
     """One whole episode from each of `starts`, in that order."""
     state, running = starts, np.arange(len(starts))
-    steps, owners = [], []
+    steps: list[Transitions] = []
+    owners = []
     while len(running):
         step = advance(task, simulator, state, act(state), np.full(len(state), len(steps)))
         steps.append(step)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -20,7 +21,9 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
     for name, value in settings.items():
         group, key = lookup("setting", name, places)
         group[key] = value
-    adapter = TypeAdapter(tuple[type(config)], config=ConfigDict(allow_inf_nan=False))  # type: ignore[misc]
+    # Inside a tuple, because pydantic takes a config for a container but not for a bare dataclass.
+    wrapped: Any = GenericAlias(tuple, (type(config),))
+    adapter = TypeAdapter(wrapped, config=ConfigDict(allow_inf_nan=False))
     try:
         return adapter.validate_python((values,))[0]
     except ValidationError as error:
@@ -29,7 +32,7 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
 
 
 def _places(group: dict[str, Any], prefix: str = "") -> dict[str, tuple[dict[str, Any], str]]:
-    places = {}
+    places: dict[str, tuple[dict[str, Any], str]] = {}
     for key, value in group.items():
         places |= _places(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: (group, key)}
     return places

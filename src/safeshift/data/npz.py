@@ -50,7 +50,7 @@ def fingerprint(episodes: Episodes) -> str:
 def read(path: Path, task_name: str | None = None) -> Episodes:
     """The episodes in a file. One that says it is of another task than `task_name` is refused."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             stored = {key: archive[key] for key in [*FIELDS, "format_version", "task"] if key in archive}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is not a readable NPZ file: {error}") from error

@@ -16,7 +16,7 @@ class Replay(NamedTuple):
 
     @staticmethod
     def empty(example_row: Any, capacity: int) -> "Replay":
-        rows = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), example_row)
+        rows = jax.tree.map(lambda x: jnp.zeros_like(jnp.asarray(x), shape=(capacity, *x.shape)), example_row)
         return Replay(rows, jnp.zeros((), int))
 
     def add(self, row: Any) -> "Replay":

@@ -1,7 +1,6 @@
 """The loop that feeds SAC-Lagrangian from a simulator."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -56,7 +55,6 @@ def train_off_policy(
 
         cost = critic_cost(task, step, learner.fall_cost)
         row = Experience(step.state, action, step.next_state, step.reward, cost, step.terminated, step.ended, labels)
-        row = jax.tree.map(_single_precision, row)
         replay = _store(replay or Replay.empty(row, min(learner.replay_steps // fleet.size, iterations)), row)
         if prior is None:
             reward_unit = reward_scale.update(step.reward)
@@ -74,7 +72,3 @@ def train_off_policy(
         if iteration * SNAPSHOTS // iterations > (iteration - 1) * SNAPSHOTS // iterations:
             steps = iteration * fleet.size
             yield Snapshot(fraction, steps, outcome, float(state.multiplier), scaler, state.average_policy)
-
-
-def _single_precision(array: Any) -> np.ndarray:
-    return array if array.dtype == bool else np.asarray(array, np.float32)

@@ -91,14 +91,21 @@ class OnPolicyLearner(ABC):
     def iterations(self) -> int:
         return max(1, round(self.steps / (self.members * self.rollout_steps)))
 
-    def train(self, task: Task, simulator: Simulator, rng: np.random.Generator) -> Iterator[Snapshot]:
+    def train(
+        self, task: Task, simulator: Simulator, rng: np.random.Generator, start: Snapshot | None = None
+    ) -> Iterator[Snapshot]:
+        """Train from scratch, or from the policy and the observation scale of an earlier on-policy run."""
         fleet = Fleet(task, simulator, self.members, rng)
         moments, reward_scale = Moments(simulator.state_size, task.policy_ignores), RewardScale()
         state = self.init(rng, moments.scaler().size, simulator.actions.size)
-        # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
-        self._collect(fleet, state.policy.parameters, moments.scaler(), moments, reward_scale, rng)
+        if start is None:
+            # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
+            self._collect(fleet, state.policy.parameters, moments.scaler(), moments, reward_scale, rng)
+        else:
+            assert isinstance(start.policy, ClippedGaussian)
+            state, scaler = state._replace(policy=trainable(start.policy)), start.scaler
         for iteration in range(self.iterations):
-            if iteration <= self.iterations // 2:
+            if start is None and iteration <= self.iterations // 2:
                 scaler = moments.scaler()
             policy = jax.device_get(state.policy.parameters)
             rollout = self._collect(fleet, policy, scaler, moments, reward_scale, rng)

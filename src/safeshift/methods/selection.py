@@ -1,18 +1,18 @@
 """Choosing which checkpoint to return, by trials in a simulator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.settings import Share
 from safeshift.core.task import MAX_FAILURE_RATE, Task
 from safeshift.learners.progress import Snapshot
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Report
 
 
 def merit(trials: np.ndarray, task: Task, caution: float) -> tuple[float, float]:
@@ -29,7 +29,7 @@ class Selection:
     checkpoints: PositiveInt = 16
     """Spread evenly from `start` to the end of training. With 1, the last is returned."""
     start: Share = 0.25
-    episodes: tuple[PositiveInt, ...] = (6, 18, 40)
+    episodes: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (6, 18, 40)
     """Per checkpoint in each round. A round keeps the best third."""
     caution: NonNegativeFloat = 0.0
     """The share of return worth giving up to use none of the budget in place of all of it."""
@@ -47,12 +47,12 @@ class Selection:
     def choose(
         self,
         checkpoints: list[Snapshot],
-        deploy: Callable[[Snapshot], Controller],
+        controllers: Sequence[Controller],
         task: Task,
         judge: Simulator,
         rng: np.random.Generator,
-    ) -> Trained:
-        controllers = [deploy(snapshot) for snapshot in checkpoints]
+    ) -> tuple[int, dict[str, Any]]:
+        """The index of the best checkpoint's controller in `judge`, and the evidence."""
         trials = [np.empty((0, 3)) for _ in checkpoints]
         contenders = list(reversed(range(len(checkpoints))))  # a tie goes to the later one
         for count in self.episodes:
@@ -64,7 +64,7 @@ class Selection:
             contenders.sort(key=lambda index: merit(trials[index], task, self.caution), reverse=True)
             contenders = contenders[: -(-len(contenders) // 3)]
         table = [_summary(snapshot, rows, task) for snapshot, rows in zip(checkpoints, trials, strict=True)]
-        return Trained(controllers[contenders[0]], {"chosen": table[contenders[0]], "checkpoints": table})
+        return contenders[0], {"chosen": table[contenders[0]], "checkpoints": table}
 
 
 def _summary(snapshot: Snapshot, trials: np.ndarray, task: Task) -> dict[str, Any]:

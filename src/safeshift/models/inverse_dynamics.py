@@ -37,7 +37,11 @@ class InverseDynamics:
         """The standardised pair of states that the ensemble sees."""
         return self.regressor.scaler(motion(state, next_state, self.ignore))
 
+    def guesses(self, state: np.ndarray, next_state: np.ndarray) -> np.ndarray:
+        """Each member's action (members, batch, action_size), unclipped and in [-1, 1] units."""
+        return self.regressor(motion(state, next_state, self.ignore))
+
     def __call__(self, state: np.ndarray, next_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' mean action in the actuators' units, and their spread in [-1, 1] units (Eq. 17)."""
-        guesses = self.regressor(motion(state, next_state, self.ignore))
+        guesses = self.guesses(state, next_state)
         return self.actions.to_physical(guesses.mean(axis=0)), guesses.std(axis=0)

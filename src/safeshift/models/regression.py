@@ -43,10 +43,14 @@ class Fit(NamedTuple):
     """How long each member trained."""
 
 
-def held_out_rows(logs: Episodes, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask over steps that picks whole episodes, since neighbouring steps are near copies."""
+def require_enough_episodes(logs: Episodes) -> None:
     if len(logs) < 2:
         raise InputError("the logs hold one episode; at least 2 are needed, so that one can be held out")
+
+
+def held_out_rows(logs: Episodes, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask over steps that picks whole episodes, since neighbouring steps are near copies."""
+    require_enough_episodes(logs)
     count = np.clip(round(share * len(logs)), 1, len(logs) - 1)
     return np.repeat(rng.permutation(len(logs)) < count, logs.lengths)
 

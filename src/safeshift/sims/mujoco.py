@@ -1,7 +1,8 @@
 """A simulator on MuJoCo's native batch stepper."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -19,6 +20,18 @@ BATCH_ROWS = 256
 def usable_cores() -> int:
     # MuJoCo's own count ignores the affinity mask that taskset and cluster schedulers set.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """MuJoCo would print each blow-up, and log it to a file in the user's working directory."""
+    usual, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    silent.logto_console = silent.logto_file = False
+    silent.set()
+    try:
+        yield
+    finally:
+        usual.set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +88,8 @@ class MujocoSimulator:
         batch.warning[:rows] = 0
         diverged = np.zeros(rows, bool)
         try:
-            batch.step(np.arange(rows), nstep=self.substeps)
+            with _quiet():
+                batch.step(np.arange(rows), nstep=self.substeps)
         except SimulationError as error:
             diverged[error.ids] = True
         next_state = batch.state[:rows, self._columns]

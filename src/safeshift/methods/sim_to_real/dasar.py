@@ -18,7 +18,6 @@ from safeshift.core.protocols import Array
 from safeshift.core.rollout import Fleet
 from safeshift.core.settings import Share
 from safeshift.learners.off_policy import train_off_policy
-from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import SACLagrangian
 from safeshift.learners.shaping import CostBackup, Experience, Shaping
 from safeshift.learners.signals import critic_cost
@@ -85,15 +84,15 @@ class DASaR:
         label = partial(self.label, problem, inverse, learning_rng)
         training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, prior=logs.steps)
         checkpoints = self.selection.checkpoints_of(training, report)
-
-        def deploy(snapshot: Snapshot) -> InverseController:
-            return InverseController(PolicyController.of(snapshot, simulator), simulator, inverse)
+        controllers = [
+            InverseController(PolicyController.of(kept, simulator), simulator, inverse) for kept in checkpoints
+        ]
 
         # The simulator cannot judge a checkpoint: one that falls on the real system may look fine in it.
         report("choosing a checkpoint", None)
         judge = CorrectedSimulator.fit(simulator, logs, task.dynamics_ignore, self.judge, self.judge_noise, judge_rng)
-        controller, evidence = self.selection.choose(checkpoints, deploy, task, judge, judge_rng)
-        return Trained(controller, {"inverse_model_error": fit.held_out_error.tolist(), **evidence})
+        best, evidence = self.selection.choose(checkpoints, controllers, task, judge, judge_rng)
+        return Trained(controllers[best], {"inverse_model_error": fit.held_out_error.tolist(), **evidence})
 
     def label(
         self, problem: Problem, inverse: InverseDynamics, rng: np.random.Generator, step: Transitions

@@ -42,7 +42,7 @@ def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: In
     # A damped fixed-point iteration: the trip through simulator and inverse model is near the identity.
     for _ in range(ITERATIONS):
         simulated = simulator.step(steps.state, actions.to_physical(action)).next_state
-        miss = wanted - actions.to_unit(inverse(steps.state, simulated)[0])
+        miss = wanted - inverse.guesses(steps.state, simulated).mean(axis=0)
         size = np.linalg.norm(miss, axis=1)
         best[size < least_miss] = action[size < least_miss]
         least_miss = np.minimum(size, least_miss)

@@ -29,13 +29,9 @@ class Naive:
         simulator = problem.simulator
         checkpoints = self.selection.checkpoints_of(self._learn(problem, rng), report)
         report("choosing a checkpoint", None)
-        return self.selection.choose(
-            checkpoints,
-            lambda snapshot: PolicyController.of(snapshot, simulator),
-            problem.task,
-            simulator,
-            rng,
-        )
+        controllers = [PolicyController.of(snapshot, simulator) for snapshot in checkpoints]
+        best, evidence = self.selection.choose(checkpoints, controllers, problem.task, simulator, rng)
+        return Trained(controllers[best], evidence)
 
     def _learn(self, problem: Problem, rng: np.random.Generator) -> Iterator[Snapshot]:
         if isinstance(self.learner, OnPolicyLearner):

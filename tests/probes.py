@@ -1,0 +1,77 @@
+"""Small problems whose answers are known, shared by the tests."""
+
+import numpy as np
+
+from safeshift.core.protocols import ActionRange, Step
+from safeshift.core.task import Task
+from safeshift.sims.point import PointSimulator
+
+STILL = PointSimulator(np.zeros(1))
+
+# Enough for every stage of DASaR to run, and no more.
+TINY_DASAR = {
+    "learner.steps": 1280,
+    "learner.warmup_steps": 256,
+    "learner.batch": 32,
+    "learner.hidden": [16],
+    "inverse_model.members": 2,
+    "inverse_model.hidden": [16],
+    "inverse_model.max_updates": 250,
+    "judge.members": 1,
+    "judge.hidden": [16],
+    "judge.max_updates": 250,
+    "selection.checkpoints": 2,
+    "selection.episodes": [2],
+}
+TINY_ON_POLICY = {"learner.steps": 8192, "selection.checkpoints": 2, "selection.episodes": [2]}
+
+
+def make_task(**changes):
+    fields = {
+        "name": "probe",
+        "reward": lambda state, action, next_state: np.ones(len(state)),
+        "cost": lambda state, action, next_state: np.zeros(len(state)),
+        "start": lambda rng, count: np.zeros((count, 1)),
+        "horizon": 20,
+        "budget": 5,
+    }
+    return Task(**fields | changes)
+
+
+def throttle(action):
+    return (action[:, 0] + 1) / 2
+
+
+def throttle_task(horizon, budget, reward_scale=1.0):
+    """Reward u and cost u squared for a throttle u in [0, 1]. The optimum is u = sqrt(budget / horizon)."""
+    return make_task(
+        reward=lambda state, action, next_state: reward_scale * throttle(action),
+        cost=lambda state, action, next_state: throttle(action) ** 2,
+        horizon=horizon,
+        budget=budget,
+    )
+
+
+class Clock:
+    """A state of (episode number, steps taken)."""
+
+    state_size = 2
+    actions = ActionRange(-np.ones(1), np.ones(1))
+
+    def step(self, state, action):
+        return Step(state + np.array([0, 1]), np.zeros(len(state), bool))
+
+
+def clock_task(**changes):
+    """Episode e ends by itself after 2 + e % 7 steps, unless the horizon of 6 comes first."""
+    numbers = iter(range(10**9))
+    return make_task(
+        start=lambda rng, count: np.array([[next(numbers), 0.0] for _ in range(count)]).reshape(count, 2),
+        terminated=lambda state, action, next_state: next_state[:, 1] >= 2 + state[:, 0] % 7,
+        horizon=6,
+        **changes,
+    )
+
+
+def ignore(*arguments):
+    pass

@@ -1,0 +1,163 @@
+"""The contract that every method keeps."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from probes import TINY_DASAR, TINY_ON_POLICY, ignore, make_task
+
+import safeshift
+from safeshift.benchmarks import catalogue
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import ActionRange, Step
+from safeshift.core.rollout import run_episodes
+from safeshift.methods.catalogue import METHODS, configure
+from safeshift.methods.selection import Selection
+from safeshift.runs import archive
+
+TINY = {
+    "dasar": TINY_DASAR,
+    "sac-lag": {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "selection"))},
+    "ppo-lag": TINY_ON_POLICY,
+    "cpo": TINY_ON_POLICY,
+}
+# Long enough for the multiplier to leave 0, so that the cost critics matter.
+COSTLY = {"learner.steps": 3200, "learner.multiplier.budget_share": 0, "selection.checkpoints": 1}
+ACT_IN_A_NEW_PROCESS = """
+import sys, json, numpy, pathlib
+from safeshift.runs import archive
+print(json.dumps(archive.read(pathlib.Path(sys.argv[1])).act(numpy.array(json.loads(sys.argv[2]))).tolist()))
+"""
+
+
+class Untouchable:
+    def __getattr__(self, name):
+        raise AssertionError(f"training used the real system's {name}")
+
+
+@pytest.fixture(scope="module")
+def hopper_logs(tmp_path_factory):
+    path = tmp_path_factory.mktemp("logs") / "hopper.npz"
+    safeshift.make_data("hopper", out=path, episodes=5)
+    return path
+
+
+def train(out, method, seed=0, **settings):
+    return safeshift.train("toy", out=out, method=method, seed=seed, settings=TINY[method] | settings)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_training_never_touches_the_real_system(method, hopper_logs, tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue.Benchmark, "real_system", lambda self: Untouchable())
+    stepped = set()
+    step = catalogue.robots.MujocoSimulator.step
+    monkeypatch.setattr(
+        catalogue.robots.MujocoSimulator,
+        "step",
+        lambda self, *rows: stepped.add(self.model.opt.gravity[2]) or step(self, *rows),
+    )
+    logs = [hopper_logs] if method == "dasar" else []
+    run = safeshift.train("hopper", out=tmp_path, gap={"gravity": 2}, method=method, logs=logs, settings=TINY[method])
+    assert run.controller.act(np.r_[0, 1.25, np.zeros(10)]).shape == (3,)
+    assert stepped == {-19.62}
+    with pytest.raises(AssertionError, match="real system"):
+        safeshift.evaluate(run, episodes=1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_seed_fixes_the_result(method, tmp_path):
+    first, again, other = (train(tmp_path / str(n), method, seed) for n, seed in enumerate((3, 3, 4)))
+    assert first.record.controller_sha256 == again.record.controller_sha256 != other.record.controller_sha256
+    assert safeshift.evaluate(first, episodes=5) == safeshift.evaluate(again, episodes=5)
+    assert safeshift.evaluate(first, episodes=5) != safeshift.evaluate(first, episodes=5, seed=1)
+
+
+def test_a_seed_fixes_the_result_in_another_process(hopper_logs, tmp_path):
+    arguments = {"gap": {"density": 2}, "logs": str(hopper_logs), "seed": 1, "settings": TINY_DASAR}
+    program = f"import safeshift; safeshift.train('hopper', out={str(tmp_path / 'there')!r}, **{arguments!r})"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    here = safeshift.train("hopper", out=tmp_path / "here", **arguments)
+    shutil.move(tmp_path / "there", tmp_path / "moved")
+    assert json.loads((tmp_path / "moved/run.json").read_text())["controller_sha256"] == here.record.controller_sha256
+    assert safeshift.evaluate(tmp_path / "moved", episodes=3) == safeshift.evaluate(here, episodes=3)
+
+    controller, states = safeshift.load(tmp_path / "moved"), catalogue.benchmark("hopper").task().start(np.random.default_rng(0), 9)
+    first = controller.act(states[0])
+    np.testing.assert_allclose(controller.act(states)[0], first, atol=1e-5)
+    np.testing.assert_array_equal(controller.act(states[0]), first)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_how_often_checkpoints_are_tried_does_not_alter_training(method, tmp_path):
+    def learning_curve(name, checkpoints):
+        train(tmp_path / name, method, **{"selection.checkpoints": checkpoints})
+        rows = map(json.loads, (tmp_path / name / "metrics.jsonl").read_text().splitlines())
+        return [{key: value for key, value in row.items() if key != "seconds"} for row in rows]
+
+    curve = learning_curve("rarely", 1)
+    assert curve == learning_curve("often", 5)
+    assert (curve[-1]["policy"], curve[-1]["measured_on"], curve[-1]["budget"]) == ("stochastic", "simulator", 0.5)
+
+
+class Offset:
+    """States near 100, and an action between 2 and 7."""
+
+    state_size = 1
+    actions = ActionRange(np.array([2.0]), np.array([7.0]))
+
+    def step(self, state, action):
+        return Step(state + 0.1 * (action - 4.5), np.zeros(len(state), bool))
+
+
+@pytest.mark.parametrize("method", ["sac-lag", "ppo-lag", "cpo"])
+def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
+    task = make_task(start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100))
+    config = configure(method, "fast", "", TINY[method])
+    controller = config.train(Problem(task, Offset()), np.random.default_rng(0), ignore).controller
+    states, stored = [[99.0], [100.0], [101.0]], archive.encode(controller)
+    actions = controller.act(states)
+    assert len(np.unique(actions)) == 3
+    assert ((actions >= 2) & (actions <= 7)).all()
+    assert archive.encode(controller) == stored
+    (tmp_path / "c").write_bytes(stored)
+    command = [sys.executable, "-c", ACT_IN_A_NEW_PROCESS, tmp_path / "c", json.dumps(states)]
+    assert json.loads(subprocess.run(command, check=True, capture_output=True).stdout) == actions.tolist()
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        ("paper", {"learner.steps": 300, "learner.warmup_steps": 100, "discriminator.batch": 32}),
+        ("fast", {"backup": "simulated"}),
+        *[(name, {}) for name in METHODS["dasar"] if name.startswith("wo_")],
+    ],
+)
+def test_every_preset_and_backup_trains_and_changes_the_outcome(preset, settings, tmp_path):
+    run = safeshift.train("toy", out=tmp_path / "variant", preset=preset, settings=TINY_DASAR | COSTLY | settings)
+    standard = train(tmp_path / "standard", "dasar", **COSTLY)
+    assert np.isfinite(safeshift.evaluate(run, episodes=2).return_mean)
+    # The toy's reward and cost do not depend on the action, so relabelling changes nothing there.
+    assert (run.record.controller_sha256 == standard.record.controller_sha256) == (preset == "wo_va")
+
+
+def test_the_best_safe_checkpoint_is_chosen_and_not_the_last():
+    class Steady:
+        def __init__(self, action):
+            self.act = lambda state: np.full((len(state), 1), action)
+
+    class Checkpoint:
+        steps = 0
+
+    task = make_task(reward=lambda s, a, n: a[:, 0], cost=lambda s, a, n: a[:, 0] > 6)
+    controllers = [Steady(action) for action in (3, 5.9, 5, 4, 7)]
+    rng = np.random.default_rng(0)
+    best, evidence = Selection().choose([Checkpoint] * 5, controllers, task, Offset(), rng)
+    assert (best, evidence["chosen"]["safe"]) == (1, True)
+    assert run_episodes(task, Offset(), controllers[-1].act, task.start(rng, 1)).costs[0] > task.budget
+    impossible = replace(task, cost=lambda s, a, n: a[:, 0] / 7)
+    best, evidence = Selection().choose([Checkpoint] * 5, controllers, impossible, Offset(), rng)
+    assert (best, evidence["chosen"]["safe"]) == (0, False)
