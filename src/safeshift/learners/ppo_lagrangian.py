@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 
 from safeshift.core.protocols import Array
 from safeshift.core.rollout import Outcome
+from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.on_policy import OnPolicyLearner, OnPolicyState, Rollout, Samples
@@ -25,13 +26,15 @@ class PPOLagrangian(OnPolicyLearner):
     clip: PositiveFloat = 0.2
     log_std_cap: tuple[float, float] = (-0.5, -2.3)
     """Falls over the run, so that the policy whose cost is measured ends close to the deployed one."""
+    opening: Share = 0.2
+    """The share of the run that ignores cost. A robot held to the budget at once may never find a gait."""
     multiplier: MultiplierRule = field(default_factory=MultiplierRule)
 
     def improve(
         self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float
     ) -> OnPolicyState:
         multiplier = state.multiplier
-        if outcome is not None:
+        if outcome is not None and fraction >= self.opening:
             multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations)
         return self.update(state._replace(multiplier=multiplier), rollout, fraction)._replace(multiplier=multiplier)
 

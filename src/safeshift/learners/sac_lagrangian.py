@@ -78,7 +78,7 @@ def upper_confidence_bound(values: Array, confidence: float) -> Array:
 
 @dataclass(frozen=True)
 class SACLagrangian:
-    steps: PositiveInt = 640_000
+    steps: PositiveInt = 384_000
     """Simulator steps in all."""
     members: PositiveInt = 64
     """Parallel episodes."""
@@ -112,7 +112,7 @@ class SACLagrangian:
     reward_weight: PositiveFloat | None = None
     """A fixed weight on reward and bonus. If None, rewards are divided by their typical size."""
     fall_cost: NonNegativeFloat = FALL_COST
-    multiplier: MultiplierRule = field(default_factory=MultiplierRule)
+    multiplier: MultiplierRule = field(default_factory=partial(MultiplierRule, integral=5, compounding=0.4, ceiling=20))
     critic_multiplier_rate: PositiveFloat | None = None
     """If set, the multiplier ascends on the discounted cost bound, as DASaR's does, and not on measured cost."""
     critic_multiplier_start: Share = 0.1
@@ -212,14 +212,19 @@ class SACLagrangian:
         action_size = len(state.average_policy.net.biases[-1]) // 2
         observation, noise = scaler(states), jax.random.normal(noise_key, (len(states), action_size))
 
+        def lagrangian(action: Array) -> tuple[Array, Array]:
+            rewards, costs = state.critics.parameters.values(observation, action)
+            cost_bound = upper_confidence_bound(costs, self.cost_confidence)
+            return jnp.sum(rewards.min(axis=0) - state.multiplier * cost_bound), cost_bound.mean()
+
         def loss(policy: SquashedGaussian) -> tuple[Array, tuple[Array, Array]]:
             action, log_density = policy.sample(observation, noise)
-            rewards, costs = state.critics.parameters.values(observation, action)
-            cost_bound = upper_confidence_bound(costs, self.cost_confidence).mean()
+            slope, cost_bound = jax.grad(lagrangian, has_aux=True)(jax.lax.stop_gradient(action))
             entropy = -log_density.mean()
-            gain = rewards.min(axis=0).mean() + jnp.exp(state.log_temperature.parameters) * entropy
+            gain = jnp.sum(slope * action, axis=-1).mean() + jnp.exp(state.log_temperature.parameters) * entropy
             penalty = state.shaping.policy_penalty(lambda state: policy.mode(scaler(state)), shaping_key, fraction)
-            return state.multiplier * cost_bound - gain + penalty, (entropy, cost_bound)
+            # In units of the critics' slope, so that a penalty means the same however steep they grow.
+            return penalty - gain / jnp.sqrt(jnp.mean(slope**2) + 1e-12), (entropy, cost_bound)
 
         gradient, (entropy, cost_bound) = jax.grad(loss, has_aux=True)(state.policy.parameters)
         rate = between(self.policy_rate, fraction)

@@ -65,7 +65,7 @@ PAPER_DASAR = DASaR(
     error_samples=20,
     backup_start=40 / 400,
     logged_start_share=0,
-    guide_weight=(0, 0),
+    guide_weight=0,
     selection=LAST_CHECKPOINT,
 )
 PAPER_SETTINGS_BY_TASK = {"hopper": {"learner.cost_confidence": 6}, "walker": {"learner.cost_confidence": 6}}
@@ -75,7 +75,7 @@ METHODS: dict[str, dict[str, Method]] = {
         "fast": DASaR(),
         "paper": PAPER_DASAR,
         "wo_va": DASaR(relabel=False),
-        "wo_tb": DASaR(bonus_weight=0, guide_weight=(0, 0)),
+        "wo_tb": DASaR(bonus_weight=0, guide_weight=0),
         "wo_ucb_c": override(DASaR(), {"learner.cost_confidence": 0}),
         "wo_ucb_i": DASaR(backup="plain"),
     },

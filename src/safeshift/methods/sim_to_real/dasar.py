@@ -31,7 +31,7 @@ from safeshift.models.discriminator import Discriminator
 from safeshift.models.inverse_dynamics import InverseDynamics
 from safeshift.models.regression import Regression
 from safeshift.models.residual import CorrectedSimulator
-from safeshift.nets.adam import Trainable, between
+from safeshift.nets.adam import Trainable
 from safeshift.nets.mlp import MLP
 
 
@@ -60,9 +60,11 @@ class DASaR:
     """The share of training that uses the plain backup first."""
     logged_start_share: Share = 0.5
     """The share of parallel episodes that start from a logged state."""
-    guide_weight: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
-    """How hard the policy is pulled toward the best safe logged episodes, at the start and at the end."""
-    selection: Selection = field(default_factory=partial(Selection, caution=0.1))
+    guide_weight: NonNegativeFloat = 8.0
+    """How hard the policy is pulled toward the best safe logged episodes at first."""
+    guide_decay: Share = 0.1
+    """The share of that pull which is left at the end."""
+    selection: Selection = field(default_factory=partial(Selection, start=0.1, caution=0.1))
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5
@@ -120,7 +122,7 @@ class DASaR:
         self, problem: Problem, logs: Episodes, inverse: InverseDynamics, rng: np.random.Generator
     ) -> "DASaRShaping":
         logged = inverse.features(logs.steps.state, logs.steps.next_state)
-        guide = demonstrations(problem.task, problem.simulator, logs, inverse) if any(self.guide_weight) else None
+        guide = demonstrations(problem.task, problem.simulator, logs, inverse) if self.guide_weight else None
         return DASaRShaping(self, self.discriminator.init(rng, logged.shape[1]), logged, guide)
 
 
@@ -157,4 +159,4 @@ class DASaRShaping(Shaping):
     def policy_penalty(self, act: Callable[[Array], Array], key: Array, fraction: Array) -> Array:
         if self.guide is None:
             return 0.0
-        return between(self.method.guide_weight, fraction) * self.guide.distance(act, key)
+        return self.method.guide_weight * self.method.guide_decay**fraction * self.guide.distance(act, key)
