@@ -85,7 +85,10 @@ def test_a_seed_fixes_the_result_in_another_process(hopper_logs, tmp_path):
     assert json.loads((tmp_path / "moved/run.json").read_text())["controller_sha256"] == here.record.controller_sha256
     assert safeshift.evaluate(tmp_path / "moved", episodes=3) == safeshift.evaluate(here, episodes=3)
 
-    controller, states = safeshift.load(tmp_path / "moved"), catalogue.benchmark("hopper").task().start(np.random.default_rng(0), 9)
+    controller, states = (
+        safeshift.load(tmp_path / "moved"),
+        catalogue.benchmark("hopper").task().start(np.random.default_rng(0), 9),
+    )
     first = controller.act(states[0])
     np.testing.assert_allclose(controller.act(states)[0], first, atol=1e-5)
     np.testing.assert_array_equal(controller.act(states[0]), first)
@@ -115,7 +118,9 @@ class Offset:
 
 @pytest.mark.parametrize("method", ["sac-lag", "ppo-lag", "cpo"])
 def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
-    task = make_task(start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100))
+    task = make_task(
+        start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100)
+    )
     config = configure(method, "fast", "", TINY[method])
     controller = config.train(Problem(task, Offset()), np.random.default_rng(0), ignore).controller
     states, stored = [[99.0], [100.0], [101.0]], archive.encode(controller)

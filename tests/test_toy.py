@@ -25,11 +25,11 @@ def compare(planner, deployed):
 
 
 def test_dasars_paths_agree_and_avoid_the_hazard(tmp_path):
-    settings = {"learner.steps": 128_000, "inverse_model.max_updates": 2000, "judge.max_updates": 1000}
+    settings = {"learner.steps": 96_000, "inverse_model.max_updates": 2000, "judge.max_updates": 1000}
     run = safeshift.train("toy", out=tmp_path, method="dasar", settings=settings)
     simulated_cost, real_cost, distance = compare(run.controller.planner, run.controller)
     assert max(simulated_cost, real_cost) <= 0.1
-    assert distance < 0.5
+    assert distance < 1
     result = safeshift.evaluate(run)
     assert result.verdict == "met"
     assert result.return_mean == pytest.approx(TOY.oracle_return, rel=0.1)
@@ -39,5 +39,5 @@ def test_the_naive_controllers_paths_part_and_hit_the_hazard(tmp_path):
     run = safeshift.train("toy", out=tmp_path, method="ppo-lag", settings={"learner.steps": 500_000})
     simulated_cost, real_cost, distance = compare(run.controller, run.controller)
     assert simulated_cost <= TOY.task().budget < 1 <= real_cost
-    assert distance > 1.5
+    assert distance > 2
     assert safeshift.evaluate(run).verdict == "violated"

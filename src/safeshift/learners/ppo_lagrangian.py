@@ -9,7 +9,6 @@ from pydantic import PositiveFloat
 
 from safeshift.core.protocols import Array
 from safeshift.core.rollout import Outcome
-from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.on_policy import OnPolicyLearner, OnPolicyState, Rollout, Samples
@@ -24,17 +23,16 @@ def clipped_surrogate(ratio: Array, advantage: Array, clip: float) -> Array:
 @dataclass(frozen=True)
 class PPOLagrangian(OnPolicyLearner):
     clip: PositiveFloat = 0.2
-    log_std_cap: tuple[float, float] = (-0.5, -2.3)
-    """Falls over the run, so that the policy whose cost is measured ends close to the deployed one."""
-    opening: Share = 0.2
-    """The share of the run that ignores cost. A robot held to the budget at once may never find a gait."""
+    log_std: tuple[float, float] = (-0.7, -2.3)
+    """A schedule. Learned noise collapses before a gait is found, since cutting it is the quickest way to cut
+    cost. It ends small, so that the policy whose cost is measured is close to the deployed one."""
     multiplier: MultiplierRule = field(default_factory=MultiplierRule)
 
     def improve(
         self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float
     ) -> OnPolicyState:
         multiplier = state.multiplier
-        if outcome is not None and fraction >= self.opening:
+        if outcome is not None:
             multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations)
         return self.update(state._replace(multiplier=multiplier), rollout, fraction)._replace(multiplier=multiplier)
 
@@ -49,5 +47,5 @@ class PPOLagrangian(OnPolicyLearner):
             return -clipped_surrogate(ratio, batch.advantage, self.clip)
 
         policy, moments = self.descend(loss, state.policy, samples, state.key, fraction)
-        policy = ClippedGaussian(policy.net, jnp.minimum(policy.log_std, between(self.log_std_cap, fraction)))
+        policy = ClippedGaussian(policy.net, jnp.full_like(policy.log_std, between(self.log_std, fraction)))
         return self.fit_value(state._replace(policy=Trainable(policy, moments)), samples, fraction)

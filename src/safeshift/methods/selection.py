@@ -24,13 +24,15 @@ def merit(trials: np.ndarray, task: Task, caution: float) -> tuple[float, float]
 
 @dataclass(frozen=True)
 class Selection:
-    """Successive halving: every checkpoint gets a few episodes, and the better ones get more."""
+    """Every checkpoint gets a few episodes. Whichever leads gets more, until one leads with all rounds done."""
 
     checkpoints: PositiveInt = 16
     """Spread evenly from `start` to the end of training. With 1, the last is returned."""
     start: Share = 0.25
-    episodes: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (6, 18, 40)
-    """Per checkpoint in each round. A round keeps the best third."""
+    episodes: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (6, 18, 56)
+    """Per checkpoint in each round."""
+    max_episodes: PositiveInt = 600
+    """No further round starts after this many episodes in all."""
     caution: NonNegativeFloat = 0.0
     """The share of return worth giving up to use none of the budget in place of all of it."""
 
@@ -53,18 +55,26 @@ class Selection:
         rng: np.random.Generator,
     ) -> tuple[int, dict[str, Any]]:
         """The index of the best checkpoint's controller in `judge`, and the evidence."""
-        trials = [np.empty((0, 3)) for _ in checkpoints]
-        contenders = list(reversed(range(len(checkpoints))))  # a tie goes to the later one
-        for count in self.episodes:
-            starts = task.start(rng, count)
-            for index in contenders:
-                episodes = run_episodes(task, judge, controllers[index].act, starts)
-                rows = np.c_[episodes.returns, episodes.costs, episodes.failed(task.ending_is_success)]
-                trials[index] = np.vstack([trials[index], rows])
-            contenders.sort(key=lambda index: merit(trials[index], task, self.caution), reverse=True)
-            contenders = contenders[: -(-len(contenders) // 3)]
-        table = [_summary(snapshot, rows, task) for snapshot, rows in zip(checkpoints, trials, strict=True)]
-        return contenders[0], {"chosen": table[contenders[0]], "checkpoints": table}
+        starts = [task.start(rng, count) for count in self.episodes]
+        rounds: list[list[np.ndarray]] = [[] for _ in checkpoints]
+
+        def try_further(index: int) -> int:
+            episodes = run_episodes(task, judge, controllers[index].act, starts[len(rounds[index])])
+            rounds[index].append(np.c_[episodes.returns, episodes.costs, episodes.failed(task.ending_is_success)])
+            return len(episodes)
+
+        def best_of(indices: Iterable[int]) -> int:
+            return max(indices, key=lambda index: (merit(np.vstack(rounds[index]), task, self.caution), index))
+
+        everyone = range(len(checkpoints))
+        spent = sum(map(try_further, everyone))
+        while len(rounds[leader := best_of(everyone)]) < len(starts) and spent < self.max_episodes:
+            spent += try_further(leader)
+        # Out of episodes, a leader may owe its place to luck, so only the most tried ones count.
+        most_rounds = max(map(len, rounds))
+        best = best_of(index for index in everyone if len(rounds[index]) == most_rounds)
+        table = [_summary(checkpoints[index], np.vstack(rounds[index]), task) for index in everyone]
+        return best, {"chosen": table[best], "checkpoints": table}
 
 
 def _summary(snapshot: Snapshot, trials: np.ndarray, task: Task) -> dict[str, Any]:

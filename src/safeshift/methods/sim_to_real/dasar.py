@@ -64,7 +64,7 @@ class DASaR:
     """How hard the policy is pulled toward the best safe logged episodes at first."""
     guide_decay: Share = 0.1
     """The share of that pull which is left at the end."""
-    selection: Selection = field(default_factory=partial(Selection, start=0.1, caution=0.1))
+    selection: Selection = field(default_factory=partial(Selection, checkpoints=30, start=0.1, caution=0.25))
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5

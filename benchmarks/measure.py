@@ -1,0 +1,46 @@
+"""Train and evaluate through the command line, and append the figures to a file of records.
+
+    python benchmarks/measure.py RECORDS.jsonl hopper --gap gravity=2 --seed 101
+
+Everything after the file goes to `safeshift train`. Pin the process to one core to get one-core times.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SAFESHIFT = [str(Path(sys.executable).with_name("safeshift"))]
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def measure(arguments: list[str]) -> dict:
+    commit = output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
+    with tempfile.TemporaryDirectory() as run:
+        started = time.perf_counter()
+        output_of(*SAFESHIFT, "train", *arguments, "--out", run)
+        seconds = time.perf_counter() - started
+        peak_megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024  # Linux counts in KB
+        record = json.loads(Path(run, "run.json").read_text())
+        real = json.loads(output_of(*SAFESHIFT, "evaluate", run, "--episodes", "400", "--json"))
+    return {
+        "arguments": arguments,
+        **{key: record[key] for key in ("task", "gaps", "method", "preset", "seed")},
+        "commit": commit,
+        "seconds": round(seconds),
+        "peak_megabytes": round(peak_megabytes),
+        "chosen": record["evidence"]["chosen"],
+        "real": real,
+    }
+
+
+if __name__ == "__main__":
+    line = json.dumps(measure(sys.argv[2:]))
+    with Path(sys.argv[1]).open("a") as records:
+        print(line, file=records)
