@@ -25,7 +25,7 @@ from safeshift.nets.scaling import Scaler
 from safeshift.sims.point import PointSimulator
 
 REAL, DOUBLED = PointSimulator(np.ones(1)), PointSimulator(np.full(1, 2.0))
-SMALL = Regression(members=2, hidden=(32,), batch=64, max_updates=1500, input_noise=0)
+SMALL = Regression(members=2, hidden=(32,), batch=64, max_updates=1500)
 TASK = make_task(
     reward=lambda state, action, next_state: action[:, 0] + 10 * next_state[:, 0],
     cost=lambda state, action, next_state: {"effort": action[:, 0] > 0.7, "wall": next_state[:, 0] > 0.85},
@@ -44,7 +44,7 @@ def linear(weight, bias=0.0):
 def exact_inverse(spread=0.1):
     """Two members, either side of the real system's true inverse: action = change of state."""
     members = Ensemble((linear([0, 1], spread), linear([0, 1], -spread)))
-    return InverseDynamics(Regressor(unscaled(2), members, np.zeros(1), np.ones(1)), (), REAL.actions)
+    return InverseDynamics(Regressor(unscaled(2), members, np.zeros(1), np.ones(1)), None, (), REAL.actions)
 
 
 def random_logs(task=TASK, episodes=20):
@@ -140,11 +140,24 @@ def test_deployment_is_algorithm_2():
 
 
 def test_the_inverse_model_learns_and_doubts_what_it_has_not_seen():
-    inverse, fit = InverseDynamics.fit(random_logs(), (), REAL.actions, SMALL, np.random.default_rng(0))
-    action, spread = inverse(np.zeros((3, 1)), np.array([[-0.5], [0.3], [4.0]]))
+    inverse, fit = InverseDynamics.fit(random_logs(), DOUBLED, (), SMALL, twin=False, seed=0)
+    action, spread = inverse(np.zeros((3, 1)), None, np.array([[-0.5], [0.3], [4.0]]))
     np.testing.assert_allclose(action[:, 0], [-0.5, 0.3, 1], atol=0.02)
     assert fit.held_out_error[0] < 0.02
     assert spread[2] > 5 * spread[:2].max()
+
+
+def test_the_twin_cancels_fitting_error_and_keeps_the_gap():
+    state, action = np.zeros((3, 1)), np.array([[-0.4], [0.1], [0.3]])
+    rough = replace(SMALL, max_updates=250, rate=(1e-4, 1e-4))
+    errors = [
+        abs(InverseDynamics.fit(random_logs(), REAL, (), rough, twin, 0)[0](state, action, action)[0] - action).max()
+        for twin in (False, True)
+    ]
+    assert errors[0] > 0.02
+    assert errors[1] < 1e-6
+    inverse, _ = InverseDynamics.fit(random_logs(), DOUBLED, (), SMALL, twin=True, seed=0)
+    np.testing.assert_allclose(inverse(state, action, 2 * action)[0], 2 * action, atol=0.03)
 
 
 def test_fitting_noise_stops_early_and_keeps_the_best_member():
@@ -182,5 +195,11 @@ def test_the_guide_holds_safe_episodes_in_the_simulators_terms():
 
 @pytest.mark.parametrize(("robot", "confidence"), [("ant", 2), ("cheetah", 2), ("hopper", 6), ("walker", 6)])
 def test_the_paper_preset_takes_table_2s_confidence_for_each_robot(robot, confidence):
-    assert configure("dasar", "paper", robot, {}).learner.cost_confidence == confidence
-    assert configure("dasar", "fast", robot, {}) == DASaR()
+    assert configure("dasar", "paper", robot, 29, {}).learner.cost_confidence == confidence
+    assert configure("dasar", "fast", robot, 18, {}) == DASaR()
+
+
+def test_a_larger_state_gets_more_steps_unless_the_user_sets_them():
+    assert configure("dasar", "fast", "", 36, {}).learner.steps == 2 * DASaR().learner.steps
+    assert configure("dasar", "fast", "", 36, {"learner.steps": 500}).learner.steps == 500
+    assert configure("dasar", "paper", "", 36, {}).learner.steps == 2_000_000

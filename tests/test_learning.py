@@ -29,7 +29,7 @@ SETTINGS = {
 
 def trained(method, task, **changes):
     changes = {f"learner.{name}".replace("__", "."): value for name, value in changes.items()}
-    config = configure(method, "fast", task.name, SETTINGS[method] | {"selection.checkpoints": 1} | changes)
+    config = configure(method, "fast", task.name, 1, SETTINGS[method] | {"selection.checkpoints": 1} | changes)
     controller = config.train(Problem(task, STILL), np.random.default_rng(0), ignore).controller
     return measure(controller, task, STILL, "real", episodes=1, seed=0)
 
@@ -69,6 +69,7 @@ def test_degenerate_statistics_stay_finite(method):
             method,
             "fast",
             "",
+            1,
             SETTINGS[method] | {"learner.steps": 4096, "selection.episodes": [1], "selection.checkpoints": 1},
         )
         controller = config.train(

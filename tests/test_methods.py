@@ -121,7 +121,7 @@ def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
     task = make_task(
         start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100)
     )
-    config = configure(method, "fast", "", TINY[method])
+    config = configure(method, "fast", "", 1, TINY[method])
     controller = config.train(Problem(task, Offset()), np.random.default_rng(0), ignore).controller
     states, stored = [[99.0], [100.0], [101.0]], archive.encode(controller)
     actions = controller.act(states)

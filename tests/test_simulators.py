@@ -201,5 +201,5 @@ def test_the_toy_simulator_doubles_y():
 def test_unusable_models_are_named():
     with pytest.raises(InputError, match="cannot compile"):
         _ = MujocoSimulator("<mujoco><bogus/></mujoco>", 1).model
-    with pytest.raises(InputError, match="actuator 0 .* ctrlrange"):
+    with pytest.raises(InputError, match=r"actuator 0 .* ctrlrange"):
         _ = MujocoSimulator(re.sub('ctrlrange=".*?"', "", arm().mjcf), 1).actions

@@ -41,7 +41,7 @@ def train(
     source = benchmark(problem)
     gaps = dict(gap or source.default_gaps)
     task, simulator = source.task(budget), source.simulator(gaps)
-    config = configure(method, preset, task.name, settings or {})
+    config = configure(method, preset, task.name, simulator.state_size, settings or {})
     require_unused(Path(out))
     files = npz.find([logs] if isinstance(logs, str | Path) else logs)
     episodes, logs_record = None, None

@@ -57,7 +57,7 @@ def train(
     seed: int = 0,
     set: Annotated[Words, tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")] = (),
 ) -> None:
-    """Train a controller from a simulator and logs. The real system is never stepped for it.
+    """Train a controller from a simulator and logs of the real system.
 
     Args:
         problem: A built-in task; see `safeshift list`.

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 
 def figures(progress: "Progress") -> str:
-    if progress.episode_return is None:
-        return ""
-    return (
-        f"return {progress.episode_return:.1f}  cost {progress.episode_cost:.1f}/{progress.budget:g}  "
-        f"multiplier {progress.multiplier:.2f}"
-    )
+    shown = []
+    if progress.episode_return is not None:
+        shown += [f"return {progress.episode_return:.1f}", f"cost {progress.episode_cost:.1f}/{progress.budget:g}"]
+    if progress.multiplier is not None:
+        shown.append(f"multiplier {progress.multiplier:.2f}")
+    return "  ".join(shown)
 
 
 class ProgressBars:

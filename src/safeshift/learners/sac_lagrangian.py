@@ -1,6 +1,6 @@
 """Soft actor-critic with an ensemble of cost critics and a Lagrange multiplier."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +22,9 @@ from safeshift.nets.critics import Critics
 from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import SquashedGaussian
 from safeshift.nets.scaling import Scaler
+
+# Gentler than PPO's: critics that learn from a replay answer a change of multiplier later.
+SAC_RULE = MultiplierRule(integral=5, compounding=0.4, ceiling=20)
 
 
 class SACState(NamedTuple):
@@ -112,7 +115,7 @@ class SACLagrangian:
     reward_weight: PositiveFloat | None = None
     """A fixed weight on reward and bonus. If None, rewards are divided by their typical size."""
     fall_cost: NonNegativeFloat = FALL_COST
-    multiplier: MultiplierRule = field(default_factory=partial(MultiplierRule, integral=5, compounding=0.4, ceiling=20))
+    multiplier: MultiplierRule = SAC_RULE
     critic_multiplier_rate: PositiveFloat | None = None
     """If set, the multiplier ascends on the discounted cost bound, as DASaR's does, and not on measured cost."""
     critic_multiplier_start: Share = 0.1

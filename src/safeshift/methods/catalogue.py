@@ -14,6 +14,10 @@ from safeshift.methods.sim_to_real.naive import NaiveCPO, NaivePPO, NaiveSAC
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.regression import Regression
 
+# A robot with a larger state gets proportionally more steps, and more trials of its checkpoints.
+ORDINARY_STATE_SIZE = 18
+MOST_EFFORT = 3
+
 LAST_CHECKPOINT = Selection(checkpoints=1)
 
 # DASaR's Table 2, with RLKit's SAC defaults for what the table leaves out.
@@ -54,11 +58,11 @@ PAPER_DASAR = DASaR(
         max_epochs=2000,
         max_updates=None,
         held_out_share=0.1,
-        input_noise=0,
     ),
     discriminator=Discriminator(
         hidden=(256, 256), batch=512, rate=1e-4, input_noise=0.1, entropy_weight=0.001, logit_limit=20
     ),
+    twin=False,
     bonus_weight=0.5,
     backup="sampled",
     error_confidence=1,
@@ -78,17 +82,28 @@ METHODS: dict[str, dict[str, Method]] = {
         "wo_tb": DASaR(bonus_weight=0, guide_weight=0),
         "wo_ucb_c": override(DASaR(), {"learner.cost_confidence": 0}),
         "wo_ucb_i": DASaR(backup="plain"),
+        "wo_guide": DASaR(guide_weight=0),
     },
     "ppo-lag": {"fast": NaivePPO()},
     "sac-lag": {
-        "fast": NaiveSAC(),
+        "fast": NaiveSAC(SACLagrangian(steps=640_000)),  # the time that DASaR spends on its models goes to steps
         "paper": NaiveSAC(replace(PAPER_SAC, cost_critics=1, cost_confidence=0), LAST_CHECKPOINT),
     },
     "cpo": {"fast": NaiveCPO()},
 }
 
 
-def configure(method: str, preset: str, task_name: str, settings: Mapping[str, Any]) -> Method:
-    config = lookup(f"{method} preset", preset, lookup("method", method, METHODS))
-    by_task = PAPER_SETTINGS_BY_TASK.get(task_name, {}) if config is PAPER_DASAR else {}
-    return override(config, {**by_task, **settings})
+def configure(method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any]) -> Method:
+    """A preset, fitted to the size of the problem, with the user's `settings` on top."""
+    config: Any = lookup(f"{method} preset", preset, lookup("method", method, METHODS))
+    fitted: Mapping[str, Any] = {}
+    if config is PAPER_DASAR:
+        fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
+    elif preset != "paper":
+        effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
+        fitted = {
+            "learner.steps": round(effort * config.learner.steps),
+            "selection.episodes": [round(effort * count) for count in config.selection.episodes],
+            "selection.max_episodes": round(effort * config.selection.max_episodes),
+        }
+    return override(config, {**fitted, **settings})

@@ -66,4 +66,4 @@ class InverseController(CheckedController):
         planned = self.planner.act(state)
         next_state, diverged = self.simulator.step(state, planned)
         # A diverged step names no move to copy, so the policy's own action is the best that is left.
-        return np.where(diverged[:, None], planned, self.inverse(state, next_state)[0])
+        return np.where(diverged[:, None], planned, self.inverse(state, planned, next_state)[0])

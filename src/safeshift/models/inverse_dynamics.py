@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.protocols import ActionRange
+from safeshift.core.protocols import ActionRange, Simulator
 from safeshift.models.regression import Fit, Regression, Regressor
 
 
@@ -16,32 +16,46 @@ def motion(state: np.ndarray, next_state: np.ndarray, ignore: tuple[int, ...]) -
 
 @dataclass(frozen=True, eq=False)
 class InverseDynamics:
+    """Maps a simulated step to the real action that makes the same move.
+
+    With a `twin`, fitted in the same way to the simulator's version of each logged step, the answer is
+    real model + (simulator's action - twin). The two share most of their fitting error, which cancels, and
+    where the states do not reveal the action, as at a joint's stop, the simulator's action passes through.
+    """
+
     regressor: Regressor
+    twin: Regressor | None
     ignore: tuple[int, ...]
     actions: ActionRange
 
     @staticmethod
     def fit(
-        logs: Episodes,
-        ignore: tuple[int, ...],
-        actions: ActionRange,
-        settings: Regression,
-        rng: np.random.Generator,
+        logs: Episodes, simulator: Simulator, ignore: tuple[int, ...], settings: Regression, twin: bool, seed: int
     ) -> tuple["InverseDynamics", Fit]:
         """DASaR's Eq. 64."""
         steps = logs.steps
-        fit = settings.fit(logs, motion(steps.state, steps.next_state, ignore), actions.to_unit(steps.action), rng)
-        return InverseDynamics(fit.regressor, ignore, actions), fit
+
+        def fit_to(next_state: np.ndarray) -> Fit:
+            # One seed for both, so that they start alike, see the same batches and make the same mistakes.
+            inputs, targets = motion(steps.state, next_state, ignore), simulator.actions.to_unit(steps.action)
+            return settings.fit(logs, inputs, targets, np.random.default_rng(seed))
+
+        real = fit_to(steps.next_state)
+        simulated = fit_to(simulator.step(steps.state, steps.action).next_state).regressor if twin else None
+        return InverseDynamics(real.regressor, simulated, ignore, simulator.actions), real
 
     def features(self, state: np.ndarray, next_state: np.ndarray) -> np.ndarray:
         """The standardised pair of states that the ensemble sees."""
         return self.regressor.scaler(motion(state, next_state, self.ignore))
 
-    def guesses(self, state: np.ndarray, next_state: np.ndarray) -> np.ndarray:
-        """Each member's action (members, batch, action_size), unclipped and in [-1, 1] units."""
-        return self.regressor(motion(state, next_state, self.ignore))
+    def guesses(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> np.ndarray:
+        """Each member's real action (members, batch, action_size), unclipped and in [-1, 1] units."""
+        inputs = motion(state, next_state, self.ignore)
+        if self.twin is None:
+            return self.regressor(inputs)
+        return self.regressor(inputs) - self.twin(inputs) + self.actions.to_unit(action)
 
-    def __call__(self, state: np.ndarray, next_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' mean action in the actuators' units, and their spread in [-1, 1] units (Eq. 17)."""
-        guesses = self.guesses(state, next_state)
+        guesses = self.guesses(state, action, next_state)
         return self.actions.to_physical(guesses.mean(axis=0)), guesses.std(axis=0)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
@@ -69,7 +69,6 @@ class Regression:
     """A member stops after this many looks without a new best held-out error, and keeps its best."""
     outlier_threshold: PositiveFloat | None = None
     """If set, standardised errors beyond this count linearly (Huber's loss)."""
-    input_noise: NonNegativeFloat = 0.0
 
     def fit(self, logs: Episodes, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Fit:
         """`inputs` and `targets` have one row for each step of `logs`."""
@@ -92,7 +91,7 @@ class Regression:
         for look in range(looks):
             rows = rng.integers(count, size=(CHECK_EVERY, self.batch), dtype=np.int32)
             rate = between(self.rate, look / max(looks - 1, 1))
-            net, error = self._descend(net, training, checking, rows, rate, jax.random.key(rng.integers(2**31)))
+            net, error = self._descend(net, training, checking, rows, rate)
             if error < least_error:
                 best, least_error, best_look = net.parameters, error, look
             elif look - best_look >= self.patience:
@@ -101,23 +100,15 @@ class Regression:
 
     @partial(jax.jit, static_argnums=0)
     def _descend(
-        self,
-        net: Trainable[MLP],
-        training: list[Array],
-        checking: list[Array],
-        rows: Array,
-        rate: float,
-        key: Array,
+        self, net: Trainable[MLP], training: list[Array], checking: list[Array], rows: Array, rate: float
     ) -> tuple[Trainable[MLP], Array]:
         def loss(net: MLP, inputs: Array, targets: Array) -> Array:
             if self.outlier_threshold is None:
                 return jnp.mean((net(inputs) - targets) ** 2)
             return optax.huber_loss(net(inputs), targets, delta=self.outlier_threshold).mean()
 
-        noise = self.input_noise * jax.random.normal(key, (self.batch, training[0].shape[1]))
-
         def step(net: Trainable[MLP], rows: Array) -> tuple[Trainable[MLP], None]:
-            return net.step(jax.grad(loss)(net.parameters, training[0][rows] + noise, training[1][rows]), rate), None
+            return net.step(jax.grad(loss)(net.parameters, training[0][rows], training[1][rows]), rate), None
 
         net, _ = jax.lax.scan(step, net, rows)
         return net, loss(net.parameters, *checking)

@@ -18,7 +18,7 @@ from safeshift.core.protocols import Array
 from safeshift.core.rollout import Fleet
 from safeshift.core.settings import Share
 from safeshift.learners.off_policy import train_off_policy
-from safeshift.learners.sac_lagrangian import SACLagrangian
+from safeshift.learners.sac_lagrangian import SAC_RULE, SACLagrangian
 from safeshift.learners.shaping import CostBackup, Experience, Shaping
 from safeshift.learners.signals import critic_cost
 from safeshift.methods.base import Report, Trained
@@ -47,8 +47,13 @@ class Labels(NamedTuple):
 class DASaR:
     """SAC-Lagrangian in the simulator, scored and deployed through the real system's inverse dynamics."""
 
-    learner: SACLagrangian = field(default_factory=SACLagrangian)
+    # It aims at half the budget, because real cost differs from the relabelled cost that it measures.
+    learner: SACLagrangian = field(
+        default_factory=partial(SACLagrangian, multiplier=replace(SAC_RULE, budget_share=0.5))
+    )
     inverse_model: Regression = field(default_factory=Regression)
+    twin: bool = True
+    """Whether to cancel the inverse model's fitting error against a twin fitted to the simulator."""
     discriminator: Discriminator = field(default_factory=Discriminator)
     relabel: bool = True
     bonus_weight: NonNegativeFloat = 0.1
@@ -75,10 +80,12 @@ class DASaR:
         task, simulator, logs = problem.task, problem.simulator, problem.logs
         if logs is None:
             raise InputError("DASaR needs logs of the real system")
-        model_rng, learning_rng, judge_rng = rng.spawn(3)
+        learning_rng, judge_rng = rng.spawn(2)
 
         report("fitting the inverse model", None)
-        inverse, fit = InverseDynamics.fit(logs, task.dynamics_ignore, simulator.actions, self.inverse_model, model_rng)
+        inverse, fit = InverseDynamics.fit(
+            logs, simulator, task.dynamics_ignore, self.inverse_model, self.twin, int(rng.integers(2**31))
+        )
 
         explorers = min(round(self.logged_start_share * self.learner.members), self.learner.members - 1)
         fleet = Fleet(task, simulator, self.learner.members, learning_rng, logs.steps.state, explorers)
@@ -100,7 +107,7 @@ class DASaR:
         self, problem: Problem, inverse: InverseDynamics, rng: np.random.Generator, step: Transitions
     ) -> tuple[Transitions, Labels]:
         """Eqs. 65 and 66: score a simulated step by the action that the real system would need for it."""
-        real_action, spread = inverse(step.state, step.next_state)
+        real_action, spread = inverse(step.state, step.action, step.next_state)
         scored_action = real_action if self.relabel else step.action
 
         def scored(outcome: Transitions) -> Transitions:

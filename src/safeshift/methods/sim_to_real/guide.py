@@ -41,8 +41,9 @@ def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: In
     action, best, least_miss = wanted, wanted.copy(), np.full(len(wanted), np.inf)
     # A damped fixed-point iteration: the trip through simulator and inverse model is near the identity.
     for _ in range(ITERATIONS):
-        simulated = simulator.step(steps.state, actions.to_physical(action)).next_state
-        miss = wanted - inverse.guesses(steps.state, simulated).mean(axis=0)
+        applied = actions.to_physical(action)
+        simulated = simulator.step(steps.state, applied).next_state
+        miss = wanted - inverse.guesses(steps.state, applied, simulated).mean(axis=0)
         size = np.linalg.norm(miss, axis=1)
         best[size < least_miss] = action[size < least_miss]
         least_miss = np.minimum(size, least_miss)

@@ -1,0 +1,9 @@
+import os
+
+
+def pytest_configure(config):
+    # JAX's and MuJoCo's threads wait by spinning, so workers that share cores slow each other badly.
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
