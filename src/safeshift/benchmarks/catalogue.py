@@ -42,7 +42,7 @@ BENCHMARKS = {
     "cheetah": Benchmark(robots.cheetah, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=1),
     "hopper": Benchmark(robots.hopper, MUJOCO_GAPS, behaviour_steps=1_200_000, oracle_return=1),
     "walker": Benchmark(robots.walker, MUJOCO_GAPS, behaviour_steps=1_500_000, oracle_return=1),
-    "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=1_600_000, oracle_return=1),
+    "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=2_800_000, oracle_return=1),
     "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=1, default_gaps={"stretch": 2}),
 }
 
