@@ -98,9 +98,11 @@ def _check_alignment(path: Path, arrays: dict[str, np.ndarray]) -> None:
             f"{path}: row {breaks[0]} of 'next_observations' differs from the next row of 'observations', "
             "but neither 'terminals' nor 'timeouts' ends an episode there"
         )
-    # Identical states may recur by chance at one boundary, but not at all of them.
-    if ended.sum() > 1 and joined[ended].all() and (state != next_state).any(axis=1)[:-1][ended].all():
+    # Episodes cut from one long recording join up too, but without a jump larger than any real step.
+    change = np.abs(next_state - state)[:-1]
+    jumps = (change > 3 * change[~ended].max(axis=0, initial=0)).any(axis=1)
+    if (~ended).any() and (resets := np.flatnonzero(ended & joined & jumps)).size:
         raise InputError(
-            f"{path}: row {np.argmax(ended)} of 'next_observations' is the first state of the next episode; "
+            f"{path}: row {resets[0]} of 'next_observations' is the first state of the next episode; "
             "it must be the state that the step reached, before any reset"
         )
