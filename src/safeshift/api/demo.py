@@ -15,8 +15,13 @@ from safeshift.runs.directory import Run, require_unused
 from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.training import Progress
 
-TASK, GAP = "cheetah", {"gravity": 2.0}
+TASK, GAP = "cheetah", {"density": 2.0}
 METHODS = {"dasar": "DASaR", "ppo-lag": "naive PPO-Lagrangian"}
+# Two thirds of each method's usual steps, so that the demo is quick on a slow machine too.
+SHORT_RUNS: Mapping[str, Mapping[str, Any]] = {
+    "dasar": {"learner.steps": 256_000},
+    "ppo-lag": {"learner.steps": 1_000_000},
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ def demo(
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     on_progress: Callable[[str, Progress], None] | None = None,
 ) -> Demo:
-    """Train both controllers for a cheetah whose simulator has twice the gravity, and draw how they run.
+    """Train both controllers for a cheetah that is twice too heavy in its simulator, and draw how they run.
 
     The runs and the picture go under `out`, or else under the first free runs/demo-N. `settings` has
     changes to the presets, by method name.
@@ -57,7 +62,7 @@ def demo(
             gap=GAP,
             method=method,
             seed=seed,
-            settings=(settings or {}).get(method),
+            settings=(settings or SHORT_RUNS).get(method),
             on_progress=report,
         )
         report(Progress("measuring on the real system", run.record.budget))
@@ -73,7 +78,7 @@ def demo(
             stop.set()
     results = {label: job.result() for label, job in jobs.items()}
     picture = folder / "demo.png"
-    title = "A cheetah on the real system, trained in a simulator with twice the gravity"
+    title = "A cheetah on the real system, trained in a simulator with twice the mass"
     controllers = {label: (run.controller, evaluation) for label, (run, evaluation) in results.items()}
     draw_speeds(picture, title, *robots.cheetah(), robots.CHEETAH_SPEED_LIMIT, controllers)
     return Demo({label: evaluation for label, (_, evaluation) in results.items()}, picture)

@@ -39,11 +39,11 @@ class Benchmark:
 
 
 BENCHMARKS = {
-    "cheetah": Benchmark(robots.cheetah, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=1),
+    "cheetah": Benchmark(robots.cheetah, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=596),
     "hopper": Benchmark(robots.hopper, MUJOCO_GAPS, behaviour_steps=1_200_000, oracle_return=672),
     "walker": Benchmark(robots.walker, MUJOCO_GAPS, behaviour_steps=1_500_000, oracle_return=699),
     "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=2_800_000, oracle_return=1227),
-    "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=1, default_gaps={"stretch": 2}),
+    "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=19.8, default_gaps={"stretch": 2}),
 }
 
 
