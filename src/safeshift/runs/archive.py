@@ -21,13 +21,14 @@ from safeshift.models.regression import Regressor
 from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.policy import ClippedGaussian, SquashedGaussian
 from safeshift.nets.scaling import Scaler
-from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.mujoco import Drive, MujocoSimulator
 from safeshift.sims.point import PointSimulator
 
 # These names and the classes' field names are the stored format.
 KINDS: dict[str, type] = {
     "action_range": ActionRange,
     "clipped_gaussian": ClippedGaussian,
+    "drive": Drive,
     "ensemble": Ensemble,
     "inverse_controller": InverseController,
     "inverse_dynamics": InverseDynamics,

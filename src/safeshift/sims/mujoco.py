@@ -1,10 +1,11 @@
 """A simulator on MuJoCo's native batch stepper."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from operator import attrgetter
 
 import mujoco
@@ -34,6 +35,26 @@ def _quiet() -> Iterator[None]:
         usual.set()
 
 
+@lru_cache(maxsize=8)
+def _compile(mjcf: str) -> mujoco.MjModel:
+    try:
+        return mujoco.MjModel.from_xml_string(mjcf)
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot compile the model: {error}") from error
+
+
+@dataclass(frozen=True)
+class Drive:
+    """How a command in [-1, 1] turns into an actuator's control, where MJCF has no way to say it."""
+
+    exponent: float = 1.0
+    dead_zone: float = 0.0
+
+    def __call__(self, command: np.ndarray) -> np.ndarray:
+        size = np.maximum(np.abs(command) - self.dead_zone, 0) / (1 - self.dead_zone)
+        return np.sign(command) * size**self.exponent
+
+
 @dataclass(frozen=True, eq=False)
 class MujocoSimulator:
     """An MJCF model whose state is qpos, then qvel, then act. Not for several Python threads at once."""
@@ -44,17 +65,21 @@ class MujocoSimulator:
     """Physics steps per control period."""
     overrides: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Values that replace fields of the compiled model, by name: `body_mass`, `opt.gravity`."""
+    drive: Drive | None = None
 
     @cached_property
     def model(self) -> mujoco.MjModel:
-        try:
-            model = mujoco.MjModel.from_xml_string(self.mjcf)
-        except ValueError as error:
-            raise InputError(f"MuJoCo cannot compile the model: {error}") from error
+        model = copy.copy(_compile(self.mjcf))
         for name, value in self.overrides.items():
-            attrgetter(name)(model)[:] = value
+            if np.ndim(attrgetter(name)(model)):
+                attrgetter(name)(model)[:] = value
+            else:
+                setattr(model.opt, name.removeprefix("opt."), value.item())
         mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
+
+    def overriding(self, values: Mapping[str, np.ndarray]) -> "MujocoSimulator":
+        return replace(self, overrides={**self.overrides, **values})
 
     @property
     def state_size(self) -> int:
@@ -71,20 +96,26 @@ class MujocoSimulator:
             raise InputError(f"actuator {np.argmax(low >= high)} of the model needs a ctrlrange")
         return ActionRange(low, high)
 
-    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+    def step(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None) -> Step:
+        """`force` (batch, nv) acts on the degrees of freedom throughout the period."""
+        if self.drive is not None:
+            action = self.actions.to_physical(self.drive(self.actions.to_unit(action)))
         next_state, diverged = np.empty(state.shape), np.empty(len(state), bool)
         for first in range(0, len(state), BATCH_ROWS):
             rows = slice(first, first + BATCH_ROWS)
-            next_state[rows], diverged[rows] = self._step_rows(state[rows], action[rows])
+            next_state[rows], diverged[rows] = self._step_rows(
+                state[rows], action[rows], 0.0 if force is None else force[rows]
+            )
         next_state[diverged] = state[diverged]
         return Step(next_state, diverged)
 
-    def _step_rows(self, state: np.ndarray, action: np.ndarray) -> Step:
+    def _step_rows(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> Step:
         batch, rows = self._batch, len(state)
         # The rest of MuJoCo's state, such as the solver's warm start, would carry over between calls.
         batch.state[:rows] = self._blank_row
         batch.state[:rows, self._columns] = state
-        self._controls[:rows] = action
+        batch.bind("ctrl")[:rows] = action
+        batch.bind("qfrc_applied")[:rows] = force
         batch.warning[:rows] = 0
         diverged = np.zeros(rows, bool)
         try:
@@ -102,10 +133,6 @@ class MujocoSimulator:
     @cached_property
     def _batch(self) -> Batch:
         return Batch(self.model, BATCH_ROWS, usable_cores())
-
-    @cached_property
-    def _controls(self) -> np.ndarray:
-        return self._batch.bind("ctrl")
 
     @cached_property
     def _columns(self) -> slice:
