@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from safeshift.cli.main import NO_SAFE_CONTROLLER
+
 SAFESHIFT = [str(Path(sys.executable).with_name("safeshift"))]
 
 
@@ -24,7 +26,9 @@ def measure(arguments: list[str]) -> dict:
     commit = output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
     with tempfile.TemporaryDirectory() as run:
         started = time.perf_counter()
-        output_of(*SAFESHIFT, "train", *arguments, "--out", run)
+        training = subprocess.run([*SAFESHIFT, "train", *arguments, "--out", run], stdout=subprocess.DEVNULL)
+        if training.returncode != NO_SAFE_CONTROLLER:
+            training.check_returncode()
         seconds = time.perf_counter() - started
         peak_megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024  # Linux counts in KB
         record = json.loads(Path(run, "run.json").read_text())
@@ -35,7 +39,8 @@ def measure(arguments: list[str]) -> dict:
         "commit": commit,
         "seconds": round(seconds),
         "peak_megabytes": round(peak_megabytes),
-        "chosen": record["evidence"]["chosen"],
+        "exit_code": training.returncode,
+        **{key: record["evidence"].get(key) for key in ("decisions", "chosen", "forecast")},
         "real": real,
     }
 

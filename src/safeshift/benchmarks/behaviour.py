@@ -1,7 +1,7 @@
 """The five stochastic policies that make a task's logs (DASaR's appendix D.1)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,22 +9,10 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 from safeshift.learners.cpo import CPO
 from safeshift.learners.progress import Snapshot
-from safeshift.methods.controllers import PolicyController
+from safeshift.methods.controllers import Exploring, PolicyController
 from safeshift.methods.selection import Selection
 
 LEAST_STEPS = 3 * CPO.members * CPO.rollout_steps
-
-
-@dataclass(frozen=True)
-class Behaviour:
-    """A policy that acts with its exploration noise."""
-
-    base: PolicyController
-    rng: np.random.Generator
-
-    def act(self, state: np.ndarray) -> np.ndarray:
-        noise = self.rng.standard_normal((len(state), self.base.actions.size))
-        return self.base.actions.to_physical(self.base.policy.explore(self.base.scaler(state), noise))
 
 
 def train(
@@ -51,8 +39,8 @@ def train(
         # CPO's cost swings around its limit, so the very last policy may be far from it.
         selection = Selection(checkpoints=12, start=0.8, caution=0 if start is None else 0.1)
         checkpoints = selection.checkpoints_of(learner.train(rules, system, rng, start), noting_the_third)
-        behaviours = [Behaviour(PolicyController.of(snapshot, system), rng) for snapshot in checkpoints]
-        best, _ = selection.choose(checkpoints, behaviours, rules, system, rng)
+        behaviours = [Exploring(PolicyController.of(snapshot, system), rng) for snapshot in checkpoints]
+        best, _ = selection.choose([c.steps for c in checkpoints], behaviours, rules, system, rng)
         policies[f"budget_{rules.budget:g}_full"] = behaviours[best].base
         return checkpoints[best]
 

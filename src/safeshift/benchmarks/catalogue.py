@@ -3,11 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from safeshift.benchmarks import robots, toy
-from safeshift.core.errors import lookup, require_positive
+from safeshift.core.errors import lookup, require_at_least, require_positive
 from safeshift.core.protocols import Simulator
+from safeshift.core.sensors import Sensors
 from safeshift.core.task import Task
 from safeshift.sims.gaps import MUJOCO_GAPS, POINT_GAPS, Gap
+from safeshift.sims.mujoco import MujocoSimulator
+
+# Standard deviations at sensor noise 1, in metres or radians, and those per second.
+POSITION_NOISE, VELOCITY_NOISE = 0.001, 0.03
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,15 @@ class Benchmark:
             require_positive(f"the level of gap {name!r}", level)
             simulator = gap(simulator, level)
         return simulator
+
+    def sensors(self, level: float, rng: np.random.Generator) -> Sensors:
+        """Those of the real system. At level 0 they are exact."""
+        require_at_least("sensor noise", level, 0)
+        system = self.real_system()
+        noise = np.full(system.state_size, POSITION_NOISE)
+        if isinstance(system, MujocoSimulator):
+            noise[system.velocities] = VELOCITY_NOISE
+        return Sensors(level * noise, rng)
 
 
 BENCHMARKS = {

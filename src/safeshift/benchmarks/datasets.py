@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from safeshift.benchmarks.behaviour import Behaviour
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
 from safeshift.core.task import Task
+from safeshift.methods.controllers import Exploring
 from safeshift.runs import archive
 
 WEIGHTS = Path(__file__).parent / "weights"
@@ -22,7 +22,7 @@ def record_logs(task: Task, system: Simulator, episodes: int = 100, seed: int = 
     counts = map(len, np.array_split(np.arange(episodes), len(policies)))
     logs = Episodes.join(
         [
-            run_episodes(task, system, Behaviour(policy, rng).act, task.start(rng, count))
+            run_episodes(task, system, Exploring(policy, rng).act, task.start(rng, count))
             for policy, count in zip(policies, counts, strict=True)
             if count
         ]

@@ -19,8 +19,12 @@ from safeshift.core.errors import InputError
 Words = tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]]
 
 
+class NoSafeControllerError(Exception):
+    """Training ran to its end, and its best controller should not be deployed."""
+
+
 def demo(out: Path | None = None, seed: int = 0) -> None:
-    """Train a cheetah in a wrong simulator, with DASaR and naively, and compare both on the real system.
+    """Train a cheetah in a wrong simulator, with `auto` and naively, and compare both on the real system.
 
     Args:
         out: A new directory for the runs and the picture. By default the first free runs/demo-N.
@@ -50,10 +54,11 @@ def train(
     /,
     out: Path,
     gap: Annotated[Words, tyro.conf.arg(metavar="NAME=LEVEL ...", help_behavior_hint="")] = (),
-    method: str = "dasar",
+    method: str = "auto",
     preset: str = "fast",
     logs: Annotated[Words, tyro.conf.arg(metavar="FILE ...", help_behavior_hint="")] = (),
     budget: float | None = None,
+    sensor_noise: float = 0.0,
     seed: int = 0,
     set: Annotated[Words, tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")] = (),
 ) -> None:
@@ -67,6 +72,7 @@ def train(
         preset: The method's settings: fast, paper or an ablation.
         logs: NPZ files or globs. By default the task's standard 100 episodes are regenerated.
         budget: The limit on mean undiscounted cost per episode. By default the task's own.
+        sensor_noise: The level of noise in the regenerated logs, and in what the controller sees when evaluated.
         seed: The training seed.
         set: Changes to the preset, as in learner.steps=100000. A run's run.json shows all the names.
     """
@@ -81,11 +87,14 @@ def train(
             preset=preset,
             logs=sum(logs, ()),
             budget=budget,
+            sensor_noise=sensor_noise,
             seed=seed,
             settings=settings,
             on_progress=partial(bars.update, method),
         )
     output.show_run(run)
+    if run.objection:
+        raise NoSafeControllerError(f"{run.objection}. The least unsafe one is kept in {run.path}; do not deploy it.")
     print(f"Nothing is measured on the real system yet: safeshift evaluate {shlex.quote(str(run.path))}")
 
 

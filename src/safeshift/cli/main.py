@@ -9,7 +9,7 @@ from tyro.extras import SubcommandApp
 from safeshift.cli import commands
 from safeshift.core.errors import InputError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
 
 
 def _app() -> SubcommandApp:
@@ -37,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"safeshift: error: {error}", file=sys.stderr)
         return BAD_INPUT
+    except commands.NoSafeControllerError as error:
+        print(f"safeshift: no safe controller was found: {error}", file=sys.stderr)
+        return NO_SAFE_CONTROLLER
     except KeyboardInterrupt:
         print("safeshift: interrupted", file=sys.stderr)
         return INTERRUPTED

@@ -45,14 +45,26 @@ def show_run(run: "Run") -> None:
     print(f"Saved {run.path} after {record.seconds:.0f} s.")
     if record.evidence is None:
         return
+    for decision in record.evidence.get("decisions", ()):
+        print(decision)
     chosen = record.evidence["chosen"]
     print(
         f"Kept the checkpoint at {chosen['steps']:,} steps. In {chosen['episodes']} simulated episodes: "
         f"return {chosen['return_mean']:.1f}, cost {chosen['cost_mean']:.2f} against a budget of "
         f"{record.budget:g} per episode, {chosen['early_termination_rate']:.0%} ended early."
     )
-    if not chosen["safe"]:
-        print("No checkpoint was safe even in simulation. This is the least unsafe one; do not deploy it.")
+    if run.forecast is not None:
+        show_forecast(run.forecast)
+
+
+def show_forecast(forecast: Mapping[str, Any]) -> None:
+    print(
+        "Forecast for the real system, not a measurement: return {:.1f} ({:.1f} to {:.1f}), ".format(
+            forecast["return_mean"], *forecast["return_interval"]
+        )
+        + "cost {:.2f} ({:.2f} to {:.2f}), ".format(forecast["cost_mean"], *forecast["cost_interval"])
+        + f"{forecast['early_termination_rate']:.0%} ending early."
+    )
 
 
 def show_evaluation(result: "Evaluation") -> None:

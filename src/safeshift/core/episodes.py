@@ -28,7 +28,7 @@ class Transitions(NamedTuple):
         """Whether each step was a fall, or its physics diverged."""
         return self.diverged if ending_is_success else self.terminated
 
-    def select(self, rows: np.ndarray) -> "Transitions":
+    def select(self, rows: np.ndarray | slice) -> "Transitions":
         return Transitions(*(field[rows] for field in self))
 
     @staticmethod

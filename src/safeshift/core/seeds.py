@@ -1,14 +1,14 @@
 """Random streams that never overlap, so that evaluation sees no start that training saw."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from safeshift.core.errors import require_at_least
 
-_STREAMS = {"training": 1, "logs": 2, "evaluation": 3, "behaviour": 4}
+Purpose = Literal["training", "logs", "evaluation", "behaviour", "log sensors", "sensors"]
 
 
-def generator(purpose: Literal["training", "logs", "evaluation", "behaviour"], seed: int) -> np.random.Generator:
+def generator(purpose: Purpose, seed: int) -> np.random.Generator:
     require_at_least("seed", seed, 0)
-    return np.random.default_rng([_STREAMS[purpose], seed])
+    return np.random.default_rng([1 + get_args(Purpose).index(purpose), seed])

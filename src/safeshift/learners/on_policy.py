@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Array, Simulator
 from safeshift.core.rollout import Fleet, Outcome
 from safeshift.core.settings import Discount, Share
@@ -33,6 +34,33 @@ class Rollout(NamedTuple):
     signal: Array
     terminated: Array
     ended: Array
+
+
+class Tutor:
+    """A method's part in on-policy training. This one adds nothing."""
+
+    def simulator(self, usual: Simulator, fraction: float) -> Simulator:
+        """Where to collect when `fraction` of the run is done."""
+        return usual
+
+    def observe(self, state: np.ndarray) -> np.ndarray:
+        """The state as the policy is shown it."""
+        return state
+
+    def relabel(self, step: Transitions) -> Transitions:
+        """A step as the learner and its multiplier are to score it."""
+        return step
+
+    def bonus(self, steps: Transitions) -> np.ndarray | float:
+        """Added to the scaled reward of a rollout, whose fields are (time, members, ...)."""
+        return 0.0
+
+
+class Start(NamedTuple):
+    """A policy to go on from, and the scale of its observations."""
+
+    scaler: Scaler
+    policy: ClippedGaussian
 
 
 class Samples(NamedTuple):
@@ -80,6 +108,10 @@ class OnPolicyLearner(ABC):
     minibatches: PositiveInt = 8
     initial_log_std: float = -0.7
     fall_cost: NonNegativeFloat = FALL_COST
+    late_fall_cost: NonNegativeFloat = 0.0
+    """Added by degrees over the second half. From the start, it would teach a robot to stand still."""
+    value_warmup: NonNegativeInt = 0
+    """Iterations in which a given starting policy stays as it is."""
 
     @abstractmethod
     def improve(
@@ -92,15 +124,31 @@ class OnPolicyLearner(ABC):
         return max(1, round(self.steps / (self.members * self.rollout_steps)))
 
     def train(
-        self, task: Task, simulator: Simulator, rng: np.random.Generator, start: Snapshot | None = None
+        self,
+        task: Task,
+        simulator: Simulator,
+        rng: np.random.Generator,
+        start: Start | Snapshot | None = None,
+        tutor: Tutor | None = None,
     ) -> Iterator[Snapshot]:
-        """Train from scratch, or from the policy and the observation scale of an earlier on-policy run."""
+        """Train from scratch, or from a policy and its observation scale."""
+        tutor = tutor or Tutor()
         fleet = Fleet(task, simulator, self.members, rng)
         moments, reward_scale = Moments(simulator.state_size, task.policy_ignores), RewardScale()
         state = self.init(rng, moments.scaler().size, simulator.actions.size)
+
+        def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
+            fleet.simulator = tutor.simulator(simulator, fraction)
+            observation, action, step = self._explore(fleet, policy, scaler, tutor, rng)
+            moments.add(step.state.reshape(-1, step.state.shape[-1]))
+            reward = step.reward / reward_scale.update(step.reward) + tutor.bonus(step)
+            cost = critic_cost(task, step, self.fall_cost + self.late_fall_cost * max(2 * fraction - 1, 0))
+            signal = np.stack([reward, cost], axis=-1, dtype=np.float32)
+            return Rollout(observation, action, scaler(step.next_state), signal, step.terminated, step.ended)
+
         if start is None:
             # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
-            self._collect(fleet, state.policy.parameters, moments.scaler(), moments, reward_scale, rng)
+            collect(state.policy.parameters, moments.scaler(), 0.0)
         else:
             assert isinstance(start.policy, ClippedGaussian)
             state, scaler = state._replace(policy=trainable(start.policy)), start.scaler
@@ -108,8 +156,12 @@ class OnPolicyLearner(ABC):
             if start is None and iteration <= self.iterations // 2:
                 scaler = moments.scaler()
             policy = jax.device_get(state.policy.parameters)
-            rollout = self._collect(fleet, policy, scaler, moments, reward_scale, rng)
-            state = self.improve(state, rollout, fleet.recent(), task, iteration / self.iterations)
+            fraction = iteration / self.iterations
+            rollout = collect(policy, scaler, fraction)
+            improved = self.improve(state, rollout, fleet.recent(), task, fraction)
+            # A value network that knows nothing yet would undo a good starting policy.
+            waiting = start is not None and iteration < self.value_warmup
+            state = improved._replace(policy=state.policy) if waiting else improved
             yield Snapshot(
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
@@ -171,32 +223,15 @@ class OnPolicyLearner(ABC):
         """Brings the value network's two outputs to about 1."""
         return np.array([0.3, 0.05], np.float32) / (1 - self.discount)
 
-    def _collect(
-        self,
-        fleet: Fleet,
-        policy: ClippedGaussian,
-        scaler: Scaler,
-        moments: Moments,
-        reward_scale: RewardScale,
-        rng: np.random.Generator,
-    ) -> Rollout:
-        actions, steps = [], []
-        shape = (self.rollout_steps, self.members, fleet.simulator.actions.size)
-        for noise in rng.standard_normal(shape, np.float32):
-            actions.append(policy.explore(scaler(fleet.state), noise))
-            steps.append(fleet.propose(fleet.simulator.actions.to_physical(actions[-1])))
-            fleet.commit(steps[-1])
-        step = jax.tree.map(lambda *rows: np.stack(rows), *steps)
-        moments.add(step.state.reshape(-1, step.state.shape[-1]))
-        signal = [
-            step.reward / reward_scale.update(step.reward),
-            critic_cost(fleet.task, step, self.fall_cost),
-        ]
-        return Rollout(
-            observation=scaler(step.state),
-            action=np.stack(actions),
-            next_observation=scaler(step.next_state),
-            signal=np.stack(signal, axis=-1, dtype=np.float32),
-            terminated=step.terminated,
-            ended=step.ended,
-        )
+    def _explore(
+        self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, Transitions]:
+        """Observations, unclipped actions and steps, each (time, members, ...)."""
+        rows, actions = [], fleet.simulator.actions
+        for noise in rng.standard_normal((self.rollout_steps, self.members, actions.size), np.float32):
+            observation = scaler(tutor.observe(fleet.state))
+            action = policy.explore(observation, noise)
+            step = tutor.relabel(fleet.propose(actions.to_physical(action)))
+            fleet.commit(step)
+            rows.append((observation, action, step))
+        return jax.tree.map(lambda *column: np.stack(column), *rows)

@@ -18,11 +18,17 @@ class Trained(NamedTuple):
     evidence: dict[str, Any]
     """What the method saw in the simulator and the logs, as JSON values. None of it measures the real system."""
 
+    def explained(self, decisions: list[str]) -> "Trained":
+        """With these sentences before any that the evidence holds."""
+        return self._replace(evidence=self.evidence | {"decisions": decisions + self.evidence.get("decisions", [])})
+
 
 class Method(Protocol):
     """A frozen dataclass, which is also the method's config."""
 
     @property
-    def needs_logs(self) -> bool: ...
+    def least_episodes(self) -> int:
+        """How many logged episodes it needs. With 0, it takes none."""
+        ...
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained: ...

@@ -9,8 +9,13 @@ from safeshift.core.settings import override
 from safeshift.learners.sac_lagrangian import SACLagrangian
 from safeshift.methods.base import Method
 from safeshift.methods.selection import Selection
+from safeshift.methods.sim_to_real.auto import Auto
+from safeshift.methods.sim_to_real.calibrated import Calibrated
+from safeshift.methods.sim_to_real.cloned import Cloned
 from safeshift.methods.sim_to_real.dasar import DASaR
-from safeshift.methods.sim_to_real.naive import NaiveCPO, NaivePPO, NaiveSAC
+from safeshift.methods.sim_to_real.grounded import Grounded
+from safeshift.methods.sim_to_real.naive import Naive, NaiveCPO, NaivePPO, NaiveSAC
+from safeshift.methods.sim_to_real.randomized import Randomized
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.regression import Regression
 
@@ -75,6 +80,13 @@ PAPER_DASAR = DASaR(
 PAPER_SETTINGS_BY_TASK = {"hopper": {"learner.cost_confidence": 6}, "walker": {"learner.cost_confidence": 6}}
 
 METHODS: dict[str, dict[str, Method]] = {
+    "auto": {"fast": Auto()},
+    "grounded": {
+        "fast": Grounded(),
+        "wo_trust": Grounded(trust_weight=0),
+        "wo_noise": Grounded(noise_scale=0),
+        "wo_force": override(Grounded(), {"grounding.force.rounds": 0}),
+    },
     "dasar": {
         "fast": DASaR(),
         "paper": PAPER_DASAR,
@@ -84,6 +96,9 @@ METHODS: dict[str, dict[str, Method]] = {
         "wo_ucb_i": DASaR(backup="plain"),
         "wo_guide": DASaR(guide_weight=0),
     },
+    "calibrated": {"fast": Calibrated()},
+    "randomized": {"fast": Randomized()},
+    "cloned": {"fast": Cloned()},
     "ppo-lag": {"fast": NaivePPO()},
     "sac-lag": {
         "fast": NaiveSAC(SACLagrangian(steps=640_000)),  # the time that DASaR spends on its models goes to steps
@@ -96,14 +111,15 @@ METHODS: dict[str, dict[str, Method]] = {
 def configure(method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any]) -> Method:
     """A preset, fitted to the size of the problem, with the user's `settings` on top."""
     config: Any = lookup(f"{method} preset", preset, lookup("method", method, METHODS))
-    fitted: Mapping[str, Any] = {}
+    fitted: dict[str, Any] = {}
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
     elif preset != "paper":
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
         fitted = {
-            "learner.steps": round(effort * config.learner.steps),
             "selection.episodes": [round(effort * count) for count in config.selection.episodes],
             "selection.max_episodes": round(effort * config.selection.max_episodes),
         }
+        if isinstance(config, DASaR | Naive):  # the others start from the logs' gait
+            fitted["learner.steps"] = round(effort * config.learner.steps)
     return override(config, {**fitted, **settings})

@@ -50,6 +50,18 @@ class PolicyController(CheckedController):
         return self.actions.to_physical(self.policy.mode(self.scaler(state)))
 
 
+@dataclass(frozen=True)
+class Exploring:
+    """A policy that acts with its exploration noise."""
+
+    base: PolicyController
+    rng: np.random.Generator
+
+    def act(self, state: np.ndarray) -> np.ndarray:
+        noise = self.rng.standard_normal((len(state), self.base.actions.size))
+        return self.base.actions.to_physical(self.base.policy.explore(self.base.scaler(state), noise))
+
+
 @dataclass(frozen=True, eq=False)
 class InverseController(CheckedController):
     """DASaR's Algorithm 2: act in the simulator, then ask which real action makes the same move."""

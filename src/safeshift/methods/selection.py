@@ -48,15 +48,15 @@ class Selection:
 
     def choose(
         self,
-        checkpoints: list[Snapshot],
+        steps: Sequence[int],
         controllers: Sequence[Controller],
         task: Task,
         judge: Simulator,
         rng: np.random.Generator,
     ) -> tuple[int, dict[str, Any]]:
-        """The index of the best checkpoint's controller in `judge`, and the evidence."""
+        """The index of the best controller in `judge`, and the evidence. `steps` says how long each trained."""
         starts = [task.start(rng, count) for count in self.episodes]
-        rounds: list[list[np.ndarray]] = [[] for _ in checkpoints]
+        rounds: list[list[np.ndarray]] = [[] for _ in controllers]
 
         def try_further(index: int) -> int:
             episodes = run_episodes(task, judge, controllers[index].act, starts[len(rounds[index])])
@@ -66,21 +66,21 @@ class Selection:
         def best_of(indices: Iterable[int]) -> int:
             return max(indices, key=lambda index: (merit(np.vstack(rounds[index]), task, self.caution), index))
 
-        everyone = range(len(checkpoints))
+        everyone = range(len(controllers))
         spent = sum(map(try_further, everyone))
         while len(rounds[leader := best_of(everyone)]) < len(starts) and spent < self.max_episodes:
             spent += try_further(leader)
         # Out of episodes, a leader may owe its place to luck, so only the most tried ones count.
         most_rounds = max(map(len, rounds))
         best = best_of(index for index in everyone if len(rounds[index]) == most_rounds)
-        table = [_summary(checkpoints[index], np.vstack(rounds[index]), task) for index in everyone]
+        table = [_summary(steps[index], np.vstack(rounds[index]), task) for index in everyone]
         return best, {"chosen": table[best], "checkpoints": table}
 
 
-def _summary(snapshot: Snapshot, trials: np.ndarray, task: Task) -> dict[str, Any]:
+def _summary(steps: int, trials: np.ndarray, task: Task) -> dict[str, Any]:
     means = zip(("return_mean", "cost_mean", "early_termination_rate"), trials.mean(axis=0).tolist(), strict=True)
     return {
-        "steps": snapshot.steps,
+        "steps": steps,
         "episodes": len(trials),
         **dict(means),
         "safe": bool(merit(trials, task, 0)[0] == 0),

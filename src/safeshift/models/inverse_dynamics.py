@@ -6,7 +6,7 @@ import numpy as np
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import ActionRange, Simulator
-from safeshift.models.regression import Fit, Regression, Regressor
+from safeshift.models.regression import Fit, Regression, Regressor, held_out_rows
 
 
 def motion(state: np.ndarray, next_state: np.ndarray, ignore: tuple[int, ...]) -> np.ndarray:
@@ -38,7 +38,8 @@ class InverseDynamics:
         def fit_to(next_state: np.ndarray) -> Fit:
             # One seed for both, so that they start alike, see the same batches and make the same mistakes.
             inputs, targets = motion(steps.state, next_state, ignore), simulator.actions.to_unit(steps.action)
-            return settings.fit(logs, inputs, targets, np.random.default_rng(seed))
+            rng = np.random.default_rng(seed)
+            return settings.fit(inputs, targets, held_out_rows(logs, settings.held_out_share, rng), rng)
 
         real = fit_to(steps.next_state)
         simulated = fit_to(simulator.step(steps.state, steps.action).next_state).regressor if twin else None

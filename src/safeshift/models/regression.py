@@ -1,6 +1,6 @@
 """Fitting an ensemble to logged transitions, with early stopping on held-out episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +34,18 @@ class Regressor(eqx.Module):
     def __call__(self, inputs: Array) -> Array:
         return self.output_mean + self.output_scale * self.nets(self.scaler(inputs))
 
+    def apart(self) -> list["Regressor"]:
+        return [replace(self, nets=Ensemble((member,))) for member in self.nets.members]
+
+
+class Rows(NamedTuple):
+    """Standardised examples."""
+
+    inputs: Array
+    targets: Array
+    response: Array | None = None
+    """If given, a matrix for each row that takes the network's output to what the target measures."""
+
 
 class Fit(NamedTuple):
     regressor: Regressor
@@ -43,16 +55,21 @@ class Fit(NamedTuple):
     """How long each member trained."""
 
 
-def require_enough_episodes(logs: Episodes) -> None:
-    if len(logs) < 2:
-        raise InputError("the logs hold one episode; at least 2 are needed, so that one can be held out")
-
-
 def held_out_rows(logs: Episodes, share: float, rng: np.random.Generator) -> np.ndarray:
     """A mask over steps that picks whole episodes, since neighbouring steps are near copies."""
-    require_enough_episodes(logs)
+    if len(logs) < 2:
+        raise InputError("the logs hold one episode; at least 2 are needed, so that one can be held out")
     count = np.clip(round(share * len(logs)), 1, len(logs) - 1)
     return np.repeat(rng.permutation(len(logs)) < count, logs.lengths)
+
+
+def thinned(held_out: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` random rows, with the same share held out, and the same number at every call."""
+    count = min(most, len(held_out))
+    checks = int(np.clip(round(count * held_out.mean()), 1, count - 1))
+    return np.r_[
+        rng.permutation(np.flatnonzero(held_out))[:checks], rng.permutation(np.flatnonzero(~held_out))[: count - checks]
+    ]
 
 
 @dataclass(frozen=True)
@@ -70,23 +87,36 @@ class Regression:
     outlier_threshold: PositiveFloat | None = None
     """If set, standardised errors beyond this count linearly (Huber's loss)."""
 
-    def fit(self, logs: Episodes, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Fit:
-        """`inputs` and `targets` have one row for each step of `logs`."""
-        held_out = held_out_rows(logs, self.held_out_share, rng)
+    def fit(self, inputs: np.ndarray, targets: np.ndarray, held_out: np.ndarray, rng: np.random.Generator) -> Fit:
+        """`held_out` is a mask over the rows."""
         scaler, output = Scaler.fit(inputs[~held_out]), Scaler.fit(targets[~held_out])
         # Not `output(targets)`, which would clip the rare large ones.
-        rows = scaler(inputs), ((targets - output.mean) / output.scale).astype(np.float32)
-        training, checking = (jax.device_put([part[mask] for part in rows]) for mask in (~held_out, held_out))
-        nets, updates = zip(*(self._fit_member(training, checking, rng) for _ in range(self.members)), strict=True)
-        regressor = Regressor(scaler, Ensemble(nets), output.mean, output.scale)
+        rows = Rows(scaler(inputs), (targets - output.mean) / output.scale)
+        nets, updates = self.fit_ensemble(rows, held_out, rng)
+        regressor = Regressor(scaler, nets, output.mean, output.scale)
         error = regressor(inputs[held_out]).mean(axis=0) - targets[held_out]
-        return Fit(regressor, np.sqrt(np.mean(error**2, axis=0)), list(updates))
+        return Fit(regressor, np.sqrt(np.mean(error**2, axis=0)), updates)
 
-    def _fit_member(self, training: list[Array], checking: list[Array], rng: np.random.Generator) -> tuple[MLP, int]:
-        (count, inputs), outputs = training[0].shape, training[1].shape[1]
+    def untrained(self, inputs: int, outputs: int, rng: np.random.Generator, output_gain: float = 1.0) -> Ensemble:
+        return Ensemble.random(rng, self.members, (inputs, *self.hidden, outputs), self.activation, output_gain)
+
+    def fit_ensemble(
+        self, rows: Rows, held_out: np.ndarray, rng: np.random.Generator, start: Ensemble | None = None
+    ) -> tuple[Ensemble, list[int]]:
+        """The members, and how long each trained."""
+        training, checking = (
+            jax.device_put(jax.tree.map(lambda table, mask=mask: table[mask].astype(np.float32), rows))
+            for mask in (~held_out, held_out)
+        )
+        start = start or self.untrained(rows.inputs.shape[1], rows.targets.shape[1], rng)
+        nets, updates = zip(*(self._fit_member(net, training, checking, rng) for net in start.members), strict=True)
+        return Ensemble(nets), list(updates)
+
+    def _fit_member(self, start: MLP, training: Rows, checking: Rows, rng: np.random.Generator) -> tuple[MLP, int]:
+        count = len(training.inputs)
         updates = min(self.max_epochs * -(-count // self.batch), self.max_updates or np.inf)
         looks = max(1, round(updates / CHECK_EVERY))
-        net = trainable(MLP.random(rng, (inputs, *self.hidden, outputs), self.activation))
+        net = trainable(start)
         best, least_error, best_look = net.parameters, np.inf, 0
         for look in range(looks):
             rows = rng.integers(count, size=(CHECK_EVERY, self.batch), dtype=np.int32)
@@ -100,15 +130,19 @@ class Regression:
 
     @partial(jax.jit, static_argnums=0)
     def _descend(
-        self, net: Trainable[MLP], training: list[Array], checking: list[Array], rows: Array, rate: float
+        self, net: Trainable[MLP], training: Rows, checking: Rows, batches: Array, rate: float
     ) -> tuple[Trainable[MLP], Array]:
-        def loss(net: MLP, inputs: Array, targets: Array) -> Array:
+        def loss(net: MLP, rows: Rows) -> Array:
+            predicted = net(rows.inputs)
+            if rows.response is not None:
+                predicted = (rows.response * predicted[:, None]).sum(axis=-1)
             if self.outlier_threshold is None:
-                return jnp.mean((net(inputs) - targets) ** 2)
-            return optax.huber_loss(net(inputs), targets, delta=self.outlier_threshold).mean()
+                return jnp.mean((predicted - rows.targets) ** 2)
+            return optax.huber_loss(predicted, rows.targets, delta=self.outlier_threshold).mean()
 
-        def step(net: Trainable[MLP], rows: Array) -> tuple[Trainable[MLP], None]:
-            return net.step(jax.grad(loss)(net.parameters, training[0][rows], training[1][rows]), rate), None
+        def step(net: Trainable[MLP], batch: Array) -> tuple[Trainable[MLP], None]:
+            rows = jax.tree.map(lambda table: table[batch], training)
+            return net.step(jax.grad(loss)(net.parameters, rows), rate), None
 
-        net, _ = jax.lax.scan(step, net, rows)
-        return net, loss(net.parameters, *checking)
+        net, _ = jax.lax.scan(step, net, batches)
+        return net, loss(net.parameters, checking)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import Controller
+from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.methods.controllers import CheckedController
 from safeshift.runs import archive
 
@@ -38,6 +39,7 @@ class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     task: str
     gaps: dict[str, float]
+    sensor_noise: float = 0.0
     budget: float
     method: str
     preset: str
@@ -57,6 +59,22 @@ class Run:
     path: Path
     record: RunRecord
     controller: Controller
+
+    @property
+    def forecast(self) -> dict[str, Any] | None:
+        """What the method expects of the real system. It is not a measurement."""
+        return (self.record.evidence or {}).get("forecast")
+
+    @property
+    def objection(self) -> str | None:
+        """Why training found no safe controller, or None if it found one. Only `evaluate` can confirm that."""
+        if self.record.evidence and not self.record.evidence["chosen"]["safe"]:
+            return "no checkpoint kept the budget without falling, even in simulation"
+        if self.forecast and self.forecast["cost_mean"] > self.record.budget:
+            return "the forecast cost is over the budget"
+        if self.forecast and self.forecast["early_termination_rate"] > MAX_FAILURE_RATE:
+            return f"in the forecast, more than {MAX_FAILURE_RATE:.0%} of episodes end early"
+        return None
 
     @staticmethod
     def open(path: str | Path) -> "Run":

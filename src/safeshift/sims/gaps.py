@@ -15,7 +15,7 @@ from safeshift.sims.point import PointSimulator
 Gap = Callable[[Any, float], Simulator]
 
 # The structural gaps at level 2.
-DEAD_ZONE = 0.4
+DEAD_ZONE = 0.6
 WIND = np.array([-3.0, 1.0, 0.0])
 WIND_PUSH = 0.08
 """The wind's force along x on a robot at rest, as a share of its weight."""

@@ -78,12 +78,20 @@ class MujocoSimulator:
         mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
 
+    def value(self, field: str) -> np.ndarray:
+        return attrgetter(field)(self.model)
+
     def overriding(self, values: Mapping[str, np.ndarray]) -> "MujocoSimulator":
         return replace(self, overrides={**self.overrides, **values})
 
     @property
     def state_size(self) -> int:
         return self.model.nq + self.model.nv + self.model.na
+
+    @property
+    def velocities(self) -> slice:
+        """Where qvel lies in a state."""
+        return slice(self.model.nq, self.model.nq + self.model.nv)
 
     @property
     def control_period(self) -> float:

@@ -30,7 +30,7 @@ from safeshift.methods.sim_to_real.robust_backup import Successors
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.inverse_dynamics import InverseDynamics
 from safeshift.models.regression import Regression
-from safeshift.models.residual import CorrectedSimulator
+from safeshift.models.residual import fit_judge
 from safeshift.nets.adam import Trainable
 from safeshift.nets.mlp import MLP
 
@@ -73,7 +73,7 @@ class DASaR:
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5
-    needs_logs: ClassVar[bool] = True
+    least_episodes: ClassVar[int] = 2
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""
@@ -99,8 +99,8 @@ class DASaR:
 
         # The simulator cannot judge a checkpoint: one that falls on the real system may look fine in it.
         report("choosing a checkpoint", None)
-        judge = CorrectedSimulator.fit(simulator, logs, task.dynamics_ignore, self.judge, self.judge_noise, judge_rng)
-        best, evidence = self.selection.choose(checkpoints, controllers, task, judge, judge_rng)
+        judge = fit_judge(simulator, logs, task.dynamics_ignore, self.judge, self.judge_noise, judge_rng)
+        best, evidence = self.selection.choose([c.steps for c in checkpoints], controllers, task, judge, judge_rng)
         return Trained(controllers[best], {"inverse_model_error": fit.held_out_error.tolist(), **evidence})
 
     def label(

@@ -23,14 +23,16 @@ from safeshift.methods.selection import Selection
 class Naive:
     learner: OnPolicyLearner | SACLagrangian
     selection: Selection = field(default_factory=Selection)
-    needs_logs: ClassVar[bool] = False
+    least_episodes: ClassVar[int] = 0
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         simulator = problem.simulator
         checkpoints = self.selection.checkpoints_of(self._learn(problem, rng), report)
         report("choosing a checkpoint", None)
         controllers = [PolicyController.of(snapshot, simulator) for snapshot in checkpoints]
-        best, evidence = self.selection.choose(checkpoints, controllers, problem.task, simulator, rng)
+        best, evidence = self.selection.choose(
+            [c.steps for c in checkpoints], controllers, problem.task, simulator, rng
+        )
         return Trained(controllers[best], evidence)
 
     def _learn(self, problem: Problem, rng: np.random.Generator) -> Iterator[Snapshot]:

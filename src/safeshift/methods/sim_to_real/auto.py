@@ -1,0 +1,56 @@
+"""Auto: as much calibration, correction and caution as held-out episodes show to be needed."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import Simulator
+from safeshift.core.settings import Share
+from safeshift.methods.base import Report, Trained
+from safeshift.methods.sim_to_real.calibrated import Calibrating
+from safeshift.methods.sim_to_real.grounded import Grounded, corrected
+from safeshift.methods.sim_to_real.split import Split
+from safeshift.models.accuracy import drift
+from safeshift.models.grounding import NO_CORRECTION
+from safeshift.sims.calibration import Calibration
+from safeshift.sims.mujoco import MujocoSimulator
+
+
+@dataclass(frozen=True)
+class Auto(Grounded):
+    """Calibrates, corrects and holds near the logs, each only as far as held-out episodes call for it."""
+
+    calibration: Calibration = field(default_factory=Calibration)
+    least_calibration_cut: Share = 0.5
+    """The share of drift that a calibration must remove. One that removes less is mimicking something else."""
+    negligible_drift: NonNegativeFloat = 0.005
+    full_trust_drift: PositiveFloat = 0.05
+    """The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
+
+    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+        task, split = problem.task, Split.of(problem.logs, self.held_out_share, rng)
+        report("calibrating", None)
+        fit = self.calibrate(problem.simulator, split, rng)
+        simulator, corrections, weight = fit.simulator, [NO_CORRECTION], 0.0
+        if (left := drift(simulator, split.checking)) <= self.negligible_drift:
+            decisions = [f"Used no correction and no trust region: held-out drift is only {left:.1%}."]
+        else:
+            corrections, decision = self.correct(task, simulator, split, rng, report)
+            tightness = min(drift(corrected(simulator, corrections), split.checking) / self.full_trust_drift, 1)
+            weight = tightness * self.trust_weight
+            decisions = [decision, f"Set the trust region to {tightness:.0%} of its weight, in step with that drift."]
+        trained = self.learn(task, simulator, corrections, weight, split, rng, report)
+        return trained.explained(fit.decisions + decisions)
+
+    def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator) -> Calibrating:
+        fit = Calibrating(simulator, {}, [])
+        if drift(simulator, split.checking) > self.negligible_drift:
+            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng)
+        simulator = fit.simulator
+        if isinstance(simulator, MujocoSimulator) and drift(simulator, split.checking) > self.negligible_drift:
+            # A wrong motor curve hides a wrong parameter, so look again with the joints' own errors taken out.
+            curves = self.grounding.force.joint_curves(simulator, split.fitting.steps, rng)
+            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng, curves)
+        return fit

@@ -1,0 +1,39 @@
+"""Cloned: imitate the safe logged episodes, and learn nothing more."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from safeshift.core.errors import InputError
+from safeshift.core.problem import Problem
+from safeshift.methods.base import Report, Trained
+from safeshift.methods.selection import Selection
+from safeshift.methods.sim_to_real.cloning import Cloning
+from safeshift.models.regression import Regression
+from safeshift.models.residual import fit_judge
+
+
+@dataclass(frozen=True)
+class Cloned:
+    """A network that imitates the best safe logged episodes."""
+
+    cloning: Cloning = field(default_factory=partial(Cloning, shares=(0.03, 0.08, 0.17, 1.0), updates=5000))
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
+    """The model of the simulator's error that the clones are tried in."""
+    selection: Selection = field(default_factory=partial(Selection, caution=0.08))
+    least_episodes: ClassVar[int] = 2
+
+    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+        task, simulator, logs = problem.task, problem.simulator, problem.logs
+        if logs is None:
+            raise InputError("method 'cloned' needs logs of the real system")
+        report("imitating the logs", None)
+        controllers, sources = zip(*self.cloning.clones(task, simulator, logs, self.hidden, rng), strict=True)
+        report("choosing a checkpoint", None)
+        judge = fit_judge(simulator, logs, task.dynamics_ignore, self.judge, 0.5, rng)
+        best, evidence = self.selection.choose([0] * len(controllers), controllers, task, judge, rng)
+        return Trained(controllers[best], evidence).explained([f"Imitated {sources[best]}."])

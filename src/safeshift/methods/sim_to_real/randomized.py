@@ -1,0 +1,66 @@
+"""Randomized: domain randomisation, with the pessimistic cost of As et al., "SPiDR"."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.errors import InputError
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import Simulator
+from safeshift.core.sensors import Sensors
+from safeshift.methods.base import Report, Trained
+from safeshift.methods.sim_to_real.refinement import Course, Refinement
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.parameters import changed, parameters_of
+from safeshift.sims.worlds import Worlds
+
+LINK_SPREAD = 0.2
+"""A drawing gives lengths better than anything else, so they get this share of the spread."""
+
+
+def disagreement(next_state: np.ndarray, other: np.ndarray, usual_change: np.ndarray) -> np.ndarray:
+    """An unbiased estimate, from two worlds, of the next state's variance across worlds, averaged over entries."""
+    return np.mean(((next_state - other) / usual_change) ** 2, axis=1) / 2
+
+
+@dataclass(frozen=True)
+class Randomized(Refinement):
+    """PPO-Lagrangian in randomly perturbed simulators, with their disagreement added to the cost."""
+
+    worlds: Annotated[int, Field(ge=2)] = 8
+    spread: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    """Each physical quantity changes by up to about this share, either way."""
+    pessimism: NonNegativeFloat = 0.2
+    """The share of the budget that the logged behaviour would spend on disagreement alone."""
+
+    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+        task, simulator, logs = problem.task, problem.simulator, problem.logs
+        if not isinstance(simulator, MujocoSimulator) or logs is None:
+            raise InputError("method 'randomized' needs an MJCF model, whose parameters it varies, and logs")
+        shared = [parameter for parameter in parameters_of(simulator.model) if parameter.part is None]
+        spreads = self.spread * np.array([LINK_SPREAD if p.quantity == "link offset" else 1 for p in shared])
+        # A Latin hypercube, so that few worlds still cover each range.
+        levels = rng.permuted(np.tile(np.linspace(-1, 1, self.worlds), (len(shared), 1)), axis=1).T
+
+        def world_of(simulator: Simulator) -> Worlds:
+            assert isinstance(simulator, MujocoSimulator)
+            return Worlds([changed(simulator, dict(zip(shared, row * spreads, strict=True))) for row in levels])
+
+        usual_change = (logs.steps.next_state - logs.steps.state).std(axis=0) + 1e-9
+
+        def doubt(world: Simulator, step: Transitions) -> np.ndarray:
+            other = world.step(step.state[::-1], step.action[::-1]).next_state[::-1]  # reversed rows, other worlds
+            return disagreement(step.next_state, other, usual_change)
+
+        judge, sample = world_of(simulator), logs.steps.select(rng.integers(len(logs.steps.state), size=2000))
+        usual_doubt = doubt(judge, sample._replace(next_state=judge.step(sample.state, sample.action).next_state))
+        price = self.pessimism * task.budget / task.horizon / max(usual_doubt.mean(), 1e-12)
+
+        def relabel(world: Simulator, step: Transitions) -> Transitions:
+            return step._replace(cost=step.cost + np.minimum(price * doubt(world, step), task.max_step_cost))
+
+        course = Course(simulator, world_of, judge, Sensors(np.zeros(simulator.state_size), rng), relabel)
+        return self.refine(task, course, logs, rng, report)

@@ -1,0 +1,121 @@
+"""The forces that a MuJoCo model lacks, learned from the logs.
+
+A missing force is a smooth function of state and action, even where its effect on the next state is not,
+and MuJoCo still resolves the contacts. So this holds further from the logs than a correction of the state.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.protocols import Step
+from safeshift.models.joint_force import JointForce
+from safeshift.models.regression import Regression, Regressor, Rows, thinned
+from safeshift.nets.scaling import Scaler
+from safeshift.sims.drafts import with_euler
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.worlds import Wrapper
+
+
+def _inputs(state: np.ndarray, action: np.ndarray, ignore: tuple[int, ...]) -> np.ndarray:
+    return np.hstack([np.delete(state, ignore, axis=1), action])
+
+
+@dataclass(frozen=True, eq=False)
+class Force:
+    """Each joint's own curves, and a network for what they leave."""
+
+    joints: JointForce
+    rest: Regressor
+    ignore: tuple[int, ...]
+
+    def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+        return self.joints(state, action) + self.rest(_inputs(state, action, self.ignore)).mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class ForcedSimulator(Wrapper):
+    simulator: MujocoSimulator
+    force: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+        return self.simulator.step(state, action, self.force(state, action))
+
+
+@dataclass(frozen=True)
+class ForceFit:
+    """Gauss-Newton: linearise the simulator in the force at each logged step, train through that, and repeat."""
+
+    rounds: NonNegativeInt = 2
+    steps: Annotated[int, Field(ge=3)] = 7000
+    """How many logged steps each round draws."""
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    updates: PositiveInt = 1500
+    """For each member in each round."""
+
+    def joint_curves(self, simulator: MujocoSimulator, steps: Transitions, rng: np.random.Generator) -> JointForce:
+        joints = JointForce.zero(simulator.model, steps.state, steps.action)
+        for _ in range(2):
+            sample = steps.select(rng.permutation(len(steps.state))[: self.steps // 3])
+            linear = _linearised(simulator, steps, sample, joints(sample.state, sample.action), rng)
+            joints = joints.refitted(sample.state, sample.action, *linear)
+        return joints
+
+    def fit(
+        self,
+        simulator: MujocoSimulator,
+        steps: Transitions,
+        held_out: np.ndarray,
+        ignore: tuple[int, ...],
+        members: int,
+        rng: np.random.Generator,
+    ) -> list[Force]:
+        regression = Regression(members, self.hidden, max_updates=self.updates, outlier_threshold=0.03)
+        scaler = Scaler.fit(_inputs(steps.state, steps.action, ignore))
+        unit = _unit_force(simulator, steps)
+        rest = Regressor(scaler, regression.untrained(scaler.size, len(unit), rng, output_gain=0), 0 * unit, unit)
+        force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, ignore)
+        for _ in range(self.rounds):
+            drawn = thinned(held_out, self.steps, rng)
+            sample, fitting = steps.select(drawn), ~held_out[drawn]
+            response, effect = _linearised(simulator, steps, sample, force(sample.state, sample.action), rng)
+            joints = force.joints.refitted(*(x[fitting] for x in (sample.state, sample.action, response, effect)))
+            left = effect - np.einsum("rvf,rf->rv", response, joints(sample.state, sample.action))
+            rows = Rows(scaler(_inputs(sample.state, sample.action, ignore)), left, response * unit)
+            nets, _ = regression.fit_ensemble(rows, ~fitting, rng, force.rest.nets)
+            force = Force(joints, replace(rest, nets=nets), ignore)
+        return [replace(force, rest=member) for member in force.rest.apart()]
+
+
+def _usual_change(simulator: MujocoSimulator, logged: Transitions) -> np.ndarray:
+    return (logged.next_state - logged.state)[:, simulator.velocities].std(axis=0) + 1e-9
+
+
+def _unit_force(simulator: MujocoSimulator, logged: Transitions) -> np.ndarray:
+    """About the force that would make a tenth of a usual change of velocity."""
+    return 0.1 * _usual_change(simulator, logged) * simulator.model.dof_M0 / simulator.control_period
+
+
+def _linearised(
+    simulator: MujocoSimulator, logged: Transitions, sample: Transitions, force: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """`response` and `effect`, such that a force f near `force` gives a sample's velocity if response @ f = effect.
+
+    Both are in usual changes of velocity.
+    """
+    usual_change = _usual_change(simulator, logged)
+
+    def velocity(simulator: MujocoSimulator, force: np.ndarray) -> np.ndarray:
+        return simulator.step(sample.state, sample.action, force).next_state[:, simulator.velocities] / usual_change
+
+    nudges = _unit_force(simulator, logged) * rng.choice([-1, 1], force.shape)
+    draft = with_euler(simulator, simulator.substeps)  # the slopes need not be exact
+    plain = velocity(draft, force)
+    changes = [velocity(draft, force + nudges * axis) - plain for axis in np.eye(force.shape[1])]
+    response = np.stack(changes, axis=-1) / nudges[:, None]
+    error = sample.next_state[:, simulator.velocities] / usual_change - velocity(simulator, force)
+    return response, error + np.einsum("rvf,rf->rv", response, force)

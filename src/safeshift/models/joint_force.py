@@ -1,0 +1,71 @@
+"""Forces that each joint feels from its own command, position and velocity.
+
+Most of what a model lacks is of this kind: motor curves, backlash, springs, stops and friction. With so few
+inputs a little data pins them down, and they hold in gaits that the logs never showed.
+"""
+
+from dataclasses import dataclass, replace
+
+import mujoco
+import numpy as np
+
+from safeshift.sims.parameters import inner_joints
+
+KNOTS = 13
+REWEIGHTINGS = 5
+RIDGE = 1e-4
+OUTLIER_THRESHOLD = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class JointForce:
+    """A sum of piecewise-linear curves. Each reads one column of (state, action) and pushes one degree of freedom."""
+
+    columns: np.ndarray  # (curves,)
+    targets: np.ndarray  # (curves, nv), a single 1 in each row
+    low: np.ndarray
+    spacing: np.ndarray
+    values: np.ndarray  # (curves, KNOTS)
+
+    @staticmethod
+    def zero(model: mujoco.MjModel, state: np.ndarray, action: np.ndarray) -> "JointForce":
+        """With knots that span the logged values."""
+        joints = inner_joints(model)
+        dofs = model.jnt_dofadr[joints]
+        motors = np.flatnonzero(model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT))
+        motors = motors[np.isin(model.actuator_trnid[motors, 0], joints)]
+        columns = np.r_[model.jnt_qposadr[joints], model.nq + dofs, state.shape[1] + motors]
+        targets = np.eye(model.nv)[np.r_[dofs, dofs, model.jnt_dofadr[model.actuator_trnid[motors, 0]]]]
+        low, high = np.quantile(np.hstack([state, action])[:, columns], [0.002, 0.998], axis=0)
+        return JointForce(columns, targets, low, (high - low) / (KNOTS - 1) + 1e-12, np.zeros((len(columns), KNOTS)))
+
+    def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+        knot, part = self._places(state, action)
+        curves = np.arange(len(self.columns))
+        return ((1 - part) * self.values[curves, knot] + part * self.values[curves, knot + 1]) @ self.targets
+
+    def refitted(self, state: np.ndarray, action: np.ndarray, response: np.ndarray, effect: np.ndarray) -> "JointForce":
+        """The curves whose force f best gives `effect` = `response` @ f in each row, by least absolute error."""
+        if not len(self.columns):
+            return self
+        knot, part = self._places(state, action)
+        hats = np.maximum(1 - np.abs((knot + part)[..., None] - np.arange(KNOTS)), 0)
+        reach = response @ self.targets.T
+        design = (reach[..., None].astype(np.float32) * hats[:, None].astype(np.float32)).reshape(effect.size, -1)
+        # Bending is penalised, so that a curve runs straight through knots that the logs skip.
+        bending = np.kron(np.eye(len(self.columns)), np.diff(np.eye(KNOTS), 2, axis=0))
+        prior = RIDGE * (bending.T @ bending + 0.01 * np.eye(self.values.size))
+        values, wanted = self.values.ravel(), effect.ravel()
+        for _ in range(REWEIGHTINGS):
+            weight = (OUTLIER_THRESHOLD**2 + (wanted - design @ values.astype(np.float32)) ** 2) ** -0.25
+            weighted = design * weight[:, None].astype(np.float32)
+            gram = (weighted.T @ weighted).astype(float)
+            usual = np.diag(gram).reshape(self.values.shape).mean(axis=1).repeat(KNOTS) + 1e-12
+            values = np.linalg.solve(gram + usual[:, None] * prior, weighted.T @ (weight * wanted).astype(np.float32))
+        return replace(self, values=values.reshape(self.values.shape))
+
+    def _places(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The knot before each input and the way on to the next. A curve is level beyond its ends."""
+        place = ((np.hstack([state, action])[:, self.columns] - self.low) / self.spacing).clip(0, KNOTS - 1)
+        knot = np.minimum(place.astype(int), KNOTS - 2)
+        return knot, place - knot

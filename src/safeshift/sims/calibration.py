@@ -1,0 +1,137 @@
+"""A bounded fit of an MJCF model's physical parameters to logged steps.
+
+Parameters join the fit one at a time, and only while each explains much of the error. Fitting all at once
+lets them conspire to mimic an error that none of them causes, which goes wrong away from the logs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy.optimize import approx_fprime, least_squares
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.settings import Discount
+from safeshift.sims.drafts import with_euler
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_of
+
+NUDGE = 5e-3
+NEGLIGIBLE_CHANGE = 3e-3
+NEGLIGIBLE_ERROR = 1e-3
+
+
+class Fitted(NamedTuple):
+    changes: dict[Parameter, float]
+    misfit: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    steps: PositiveInt = 400
+    """How many logged steps to fit to."""
+    most_parameters: PositiveInt = 8
+    shortlist: PositiveInt = 3
+    """How many of the most promising parameters are fitted in each round, to keep the best."""
+    least_gain: Discount = 0.06
+    """The share of the remaining error that a parameter must explain to join."""
+    outlier_threshold: PositiveFloat = 0.01
+    """Errors beyond this share of a usual step count linearly, so that impacts do not rule the fit."""
+
+    def fit(
+        self,
+        simulator: MujocoSimulator,
+        logged: Transitions,
+        rng: np.random.Generator,
+        start: dict[Parameter, float] | None = None,
+        force: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+    ) -> dict[Parameter, float]:
+        """The changes that explain the logged steps, while `force` acts. None lies on an unphysical bound."""
+        scale = (logged.next_state - logged.state).std(axis=0) + 1e-9
+        steps = logged.select(rng.permutation(len(logged.state))[: self.steps])
+        draft, pushes = (
+            with_euler(simulator, simulator.substeps),
+            None if force is None else force(steps.state, steps.action),
+        )
+        search = _Search(simulator, draft, steps, pushes, scale, self.outlier_threshold)
+        best = Fitted(start or {}, float(np.abs(search.errors(simulator, start or {})).mean()))
+        for _ in range(self.most_parameters - len(best.changes)):
+            if best.misfit < NEGLIGIBLE_ERROR:
+                break
+            starts = [best.changes | {part: 0.0} for part in search.ranked(best.changes)[: self.shortlist]]
+            fits = map(search.refine, [*starts, search.friction_scanned(best.changes)])
+            physical = [fit for fit in fits if all(part.allows(change) for part, change in fit.changes.items())]
+            challenger = min(physical, key=lambda fit: fit.misfit, default=best)
+            if challenger.misfit > (1 - self.least_gain) * best.misfit:
+                break
+            best = challenger
+        return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
+
+
+@dataclass(frozen=True)
+class _Search:
+    simulator: MujocoSimulator
+    draft: MujocoSimulator
+    """Gives the slopes, which need not be exact."""
+    steps: Transitions
+    force: np.ndarray | None
+    scale: np.ndarray
+    threshold: float
+
+    def errors(self, simulator: MujocoSimulator, changes: dict[Parameter, float]) -> np.ndarray:
+        predicted = changed(simulator, changes).step(self.steps.state, self.steps.action, self.force).next_state
+        return ((predicted - self.steps.next_state) / self.scale)[:, simulator.velocities].ravel()
+
+    def slopes(self, changes: dict[Parameter, float]) -> np.ndarray:
+        """(errors, parameters)."""
+        slopes = approx_fprime(
+            list(changes.values()), lambda x: self.errors(self.draft, dict(zip(changes, x, strict=True))), NUDGE
+        )
+        # A nudge that makes or breaks a contact gives a jump, which would pass for a steep slope.
+        limit = 3 * np.quantile(np.abs(slopes), 0.98, axis=0)
+        return slopes.clip(-limit, limit)
+
+    def ranked(self, changes: dict[Parameter, float]) -> list[Parameter]:
+        """The other parameters, by how much error each would explain if the simulator were linear in it."""
+        others = [part for part in parameters_of(self.simulator.model) if part not in changes]
+        errors, slopes = self.errors(self.simulator, changes), self.slopes(changes | dict.fromkeys(others, 0.0))
+
+        def left_with(column: int) -> float:
+            joint, left = slopes[:, [*range(len(changes)), column]], errors
+            for _ in range(5):
+                weight = (self.threshold**2 + left**2) ** -0.25
+                left = errors - joint @ np.linalg.lstsq(joint * weight[:, None], errors * weight)[0]
+            return np.abs(left).mean()
+
+        return [others[index] for index in np.argsort([left_with(len(changes) + i) for i in range(len(others))])]
+
+    def friction_scanned(self, changes: dict[Parameter, float]) -> dict[Parameter, float]:
+        """Slopes miss friction: a foot that sticks does not feel a small change in it."""
+        trials = [changes | {FRICTION: level} for level in (-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6)]
+        return min(trials, key=lambda trial: np.abs(self.errors(self.simulator, trial)).mean())
+
+    def refine(self, changes: dict[Parameter, float]) -> Fitted:
+        def named(vector: np.ndarray) -> dict[Parameter, float]:
+            return dict(zip(changes, vector.tolist(), strict=True))
+
+        result = least_squares(
+            lambda vector: self.errors(self.simulator, named(vector)),
+            list(changes.values()),
+            jac=lambda vector: self.slopes(named(vector)),
+            bounds=np.transpose([part.limits for part in changes]),
+            method="dogbox",
+            loss=_reweighted_soft_l1,
+            f_scale=self.threshold,
+            ftol=5e-3,
+            xtol=1e-4,
+            max_nfev=12,
+        )
+        return Fitted(named(result.x), float(np.abs(result.fun).mean()))
+
+
+def _reweighted_soft_l1(squared: np.ndarray) -> np.ndarray:
+    """SciPy's `soft_l1` without its second derivative, with which large errors make the steps erratic."""
+    root = np.sqrt(1 + squared)
+    return np.stack([2 * (root - 1), 1 / root, np.zeros_like(root)])

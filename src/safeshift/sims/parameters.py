@@ -1,0 +1,128 @@
+"""An MJCF model's physical parameters, as bounded changes from their values in the file."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from safeshift.sims.mujoco import MujocoSimulator
+
+# The model fields that each quantity lives in, with its columns there.
+EVERY = slice(None)
+FIELDS: dict[str, dict[str, slice | None]] = {
+    "gravity": {"opt.gravity": None},
+    "friction": {"geom_friction": slice(1), "pair_friction": slice(2)},
+    "mass": {"body_mass": None, "body_inertia": None},
+    "inertia": {"body_inertia": None},
+    "gain": {"actuator_gainprm": slice(3), "actuator_biasprm": slice(3)},
+    "link offset": {"body_pos": None},
+    "damping": {"dof_damping": None},
+    "armature": {"dof_armature": None},
+    "stiffness": {"jnt_stiffness": None},
+}
+LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
+LARGEST_RISE = 5.0
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One quantity, in one part of the robot or in all. A change of zero leaves it as it is.
+
+    A quantity that must be positive changes by the logarithm of a factor. One that may be zero, in the
+    file or in truth, changes by a multiple of its `units`.
+    """
+
+    quantity: str
+    part: str | None
+    rows: tuple[int, ...] | None
+    units: tuple[float, ...] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.quantity if self.part is None else f"{self.quantity} of {self.part}"
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.units is not None:
+            return -1.0, LARGEST_RISE
+        return -math.log(LARGEST_FACTOR[self.quantity]), math.log(LARGEST_FACTOR[self.quantity])
+
+    def allows(self, change: float) -> bool:
+        """A fit that ends on a bound wanted to go further, which is physical only if the bound is zero."""
+        low, high = self.limits
+        return change < 0.98 * high and (change > 0.98 * low or self.units is not None)
+
+    def apply(self, change: float, values: Mapping[str, np.ndarray]) -> None:
+        rows = EVERY if self.rows is None else list(self.rows)
+        for field, columns in FIELDS[self.quantity].items():
+            place = rows if columns is None else (rows, columns)
+            if self.units is None:
+                values[field][place] *= math.exp(change)
+            else:
+                values[field][place] += change * np.array(self.units)
+
+    def describe(self, change: float) -> str:
+        if self.units is None:
+            return f"{self.name} x {math.exp(change):.3g}"
+        return f"{self.name} {change * np.mean(self.units):+.3g}"
+
+
+FRICTION = Parameter("friction", None, None)
+
+
+def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
+    joints = inner_joints(model)
+    dofs = model.jnt_dofadr[joints]
+    joint_names = [model.joint(joint).name or f"joint {joint}" for joint in joints]
+
+    def factors(quantity: str, kind: str, has_it: np.ndarray) -> Iterator[Parameter]:
+        rows = np.flatnonzero(has_it)
+        return _together_and_apart(quantity, rows, [getattr(model, kind)(i).name or f"{kind} {i}" for i in rows], None)
+
+    def amounts(quantity: str, rows: np.ndarray, per_inertia: float) -> Iterator[Parameter]:
+        (field,) = FIELDS[quantity]
+        nominal = getattr(model, field)[rows]
+        units = np.where(nominal > 0, nominal, per_inertia * model.dof_M0[dofs])
+        return _together_and_apart(quantity, rows, joint_names, units)
+
+    return [
+        Parameter("gravity", None, None),
+        FRICTION,
+        *factors("mass", "body", model.body_mass > 0),
+        *factors("inertia", "body", model.body_mass > 0),
+        *factors("gain", "actuator", model.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_MUSCLE)),
+        *factors("link offset", "body", (model.body_parentid > 0) & model.body_pos.any(axis=1)),
+        *amounts("damping", dofs, 1.0),  # a unit would stop the joint in about a second
+        *amounts("armature", dofs, 0.1),
+        *amounts("stiffness", joints, 10.0),  # a unit would swing it at about 0.5 Hz
+    ]
+
+
+def changed(simulator: MujocoSimulator, changes: Mapping[Parameter, float]) -> MujocoSimulator:
+    changes = {part: change for part, change in changes.items() if change}
+    values = {field: simulator.value(field).copy() for part in changes for field in FIELDS[part.quantity]}
+    for part, change in changes.items():
+        part.apply(change, values)
+    for field in {field for part in changes if part.units is not None for field in FIELDS[part.quantity]}:
+        values[field] = np.maximum(values[field], 0)
+    return simulator.overriding(values) if values else simulator
+
+
+def _together_and_apart(
+    quantity: str, rows: np.ndarray, names: list[str], units: np.ndarray | None
+) -> Iterator[Parameter]:
+    if len(rows) > 1:
+        yield Parameter(quantity, None, tuple(rows.tolist()), None if units is None else tuple(units.tolist()))
+    for index, (row, name) in enumerate(zip(rows.tolist(), names, strict=True)):
+        yield Parameter(quantity, name, (row,), None if units is None else (float(units[index]),))
+
+
+def inner_joints(model: mujoco.MjModel) -> np.ndarray:
+    """Hinges and slides, less those that only stand for a floating base."""
+    single = np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
+    on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    driven = np.isin(np.arange(model.njnt), model.actuator_trnid[on_joints, 0])
+    physical = (model.body_parentid[model.jnt_bodyid] > 0) | driven | (model.dof_damping[model.jnt_dofadr] > 0)
+    return np.flatnonzero(single & physical)
