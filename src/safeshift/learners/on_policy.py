@@ -108,8 +108,9 @@ class OnPolicyLearner(ABC):
     minibatches: PositiveInt = 8
     initial_log_std: float = -0.7
     fall_cost: NonNegativeFloat = FALL_COST
-    late_fall_cost: NonNegativeFloat = 0.0
-    """Added by degrees over the second half. From the start, it would teach a robot to stand still."""
+    final_fall_price: NonNegativeFloat = 0.0
+    """How many budgets a fall counts against the constraint by the end. It sets in after a third of the run,
+    since from the start it would teach a robot to stand still."""
     value_warmup: NonNegativeInt = 0
     """Iterations in which a given starting policy stays as it is."""
 
@@ -142,7 +143,7 @@ class OnPolicyLearner(ABC):
             observation, action, step = self._explore(fleet, policy, scaler, tutor, rng)
             moments.add(step.state.reshape(-1, step.state.shape[-1]))
             reward = step.reward / reward_scale.update(step.reward) + tutor.bonus(step)
-            cost = critic_cost(task, step, self.fall_cost + self.late_fall_cost * max(2 * fraction - 1, 0))
+            cost = critic_cost(task, step, self.fall_cost + self._fall_price(task, fraction) / task.max_step_cost)
             signal = np.stack([reward, cost], axis=-1, dtype=np.float32)
             return Rollout(observation, action, scaler(step.next_state), signal, step.terminated, step.ended)
 
@@ -158,7 +159,9 @@ class OnPolicyLearner(ABC):
             policy = jax.device_get(state.policy.parameters)
             fraction = iteration / self.iterations
             rollout = collect(policy, scaler, fraction)
-            improved = self.improve(state, rollout, fleet.recent(), task, fraction)
+            if (priced := fleet.recent()) is not None:
+                priced = priced._replace(cost=priced.cost + self._fall_price(task, fraction) * priced.failed)
+            improved = self.improve(state, rollout, priced, task, fraction)
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
             state = improved._replace(policy=state.policy) if waiting else improved
@@ -217,6 +220,10 @@ class OnPolicyLearner(ABC):
         # One shuffle, cut at a different place in each epoch: sorting is slow on a CPU.
         orders = jnp.stack([jnp.roll(order, 97 * epoch) for epoch in range(self.epochs)])
         return jax.lax.scan(step, net, orders.reshape(self.epochs * self.minibatches, -1))[0]
+
+    def _fall_price(self, task: Task, fraction: float) -> float:
+        ramp = min(max(3 * fraction - 1, 0), 1)
+        return ramp * self.final_fall_price * max(task.budget, task.max_step_cost)
 
     @property
     def _value_scale(self) -> np.ndarray:

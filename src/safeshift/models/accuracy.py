@@ -11,6 +11,8 @@ AHEAD = 5
 MOST_WINDOWS = 600
 MOST_STEPS = 6000
 CHANCE_FLIPS = 0.56
+MOST_SENSOR_SHARE = 0.48
+"""Half would be all sensor noise, but noise can hide an error of the model, so some is always assumed."""
 
 
 def drift(simulator: Simulator, logs: Episodes) -> float:
@@ -46,7 +48,7 @@ def leftover_noise(simulator: Simulator, logs: Episodes) -> Noise:
     flipped = (error[:-1] * error[1:] < 0)[~steps.ended[:-1]]
     flips = flipped.sum(axis=0) / max(len(flipped), 1)
     # Sheppard's formula gives a Gaussian pair's correlation from how often their signs differ.
-    share = np.where(flips > CHANCE_FLIPS, np.minimum(-np.cos(np.pi * flips), 0.5), 0)
+    share = np.where(flips > CHANCE_FLIPS, np.minimum(-np.cos(np.pi * flips), MOST_SENSOR_SHARE), 0)
     size = usual_size(error)
     return Noise(size * np.sqrt(1 - 2 * share), size * np.sqrt(share))
 

@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Simulator
 from safeshift.models.force import Force, ForcedSimulator, ForceFit
+from safeshift.models.joint_force import JointForce
 from safeshift.models.regression import Regression, Regressor, thinned
 from safeshift.models.residual import CorrectedSimulator, fit_residual
 from safeshift.sims.mujoco import MujocoSimulator
@@ -18,7 +19,7 @@ from safeshift.sims.mujoco import MujocoSimulator
 class Correction:
     """Wraps the simulator that it was fitted to, or a draft of that."""
 
-    force: Force | None
+    force: Force | JointForce | None
     residual: Regressor | None
     ignore: tuple[int, ...] = ()
 
@@ -27,6 +28,9 @@ class Correction:
             assert isinstance(simulator, MujocoSimulator)
             simulator = ForcedSimulator(simulator, self.force)
         return simulator if self.residual is None else CorrectedSimulator(simulator, self.residual, self.ignore)
+
+    def without_networks(self) -> "Correction":
+        return Correction(self.force.joints if isinstance(self.force, Force) else self.force, None)
 
 
 NO_CORRECTION = Correction(None, None)
@@ -41,6 +45,12 @@ class Grounding:
     )
     most_steps: PositiveInt = 40_000
     """Longer logs are thinned to this."""
+
+    def fit_joints(self, simulator: Simulator, steps: Transitions, rng: np.random.Generator) -> Correction:
+        """The joints' own forces alone, which take a few seconds."""
+        if not (isinstance(simulator, MujocoSimulator) and self.force.rounds):
+            return NO_CORRECTION
+        return Correction(self.force.joint_curves(simulator, steps, rng), None)
 
     def fit(
         self,

@@ -10,12 +10,14 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.settings import Share
 from safeshift.methods.base import Report, Trained
 from safeshift.methods.sim_to_real.calibrated import Calibrating
-from safeshift.methods.sim_to_real.grounded import Grounded, corrected
+from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Members, corrected
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
 from safeshift.models.grounding import NO_CORRECTION
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
+
+UNCORRECTED = Members([NO_CORRECTION], [NO_CORRECTION], [NO_CORRECTION])
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,22 @@ class Auto(Grounded):
         task, split = problem.task, Split.of(problem.logs, self.held_out_share, rng)
         report("calibrating", None)
         fit = self.calibrate(problem.simulator, split, rng)
-        simulator, corrections, weight = fit.simulator, [NO_CORRECTION], 0.0
-        if (left := drift(simulator, split.checking)) <= self.negligible_drift:
-            decisions = [f"Used no correction and no trust region: held-out drift is only {left:.1%}."]
-        else:
-            corrections, decision = self.correct(task, simulator, split, rng, report)
-            tightness = min(drift(corrected(simulator, corrections), split.checking) / self.full_trust_drift, 1)
-            weight = tightness * self.trust_weight
-            decisions = [decision, f"Set the trust region to {tightness:.0%} of its weight, in step with that drift."]
-        trained = self.learn(task, simulator, corrections, weight, split, rng, report)
-        return trained.explained(fit.decisions + decisions)
+        if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
+            decision = f"Used no correction and no trust region: held-out drift is only {left:.1%}."
+            trained = self.learn(task, fit.simulator, UNCORRECTED, 0, split, rng, report)
+            return trained.explained([*fit.decisions, decision])
+
+        for _ in range(FILTER_PASSES):
+            if (split := self.denoised(fit.simulator, split, rng)).readings is None:
+                break
+            fit = self.calibrate(problem.simulator, split, rng)
+        report("learning the simulator's error", None)
+        simulator = fit.simulator
+        members, correction = self.correct(task, simulator, split, rng)
+        tightness = min(drift(corrected(simulator, members.training), split.checking) / self.full_trust_drift, 1)
+        decision = f"Set the trust region to {tightness:.0%} of its weight, in step with the drift that is left."
+        trained = self.learn(task, simulator, members, tightness * self.trust_weight, split, rng, report)
+        return trained.explained([*fit.decisions, correction, decision])
 
     def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator) -> Calibrating:
         fit = Calibrating(simulator, {}, [])

@@ -1,9 +1,8 @@
 """Grounded: train in a simulator that the logs have corrected, and stay where they support the correction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Annotated
+from dataclasses import dataclass, field, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -11,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
-from safeshift.core.settings import Discount
+from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
 from safeshift.methods.base import Report, Trained
 from safeshift.methods.sim_to_real.forecast import Forecast
@@ -20,8 +19,20 @@ from safeshift.methods.sim_to_real.split import Split
 from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.models.accuracy import drift, leftover_noise
 from safeshift.models.discriminator import Discriminator
-from safeshift.models.grounding import Correction, Grounding
+from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
 from safeshift.sims.worlds import Disturbed, Worlds
+
+FILTER_PASSES = 2
+"""Filtering the logs gives a better model, which filters them better."""
+
+
+class Members(NamedTuple):
+    """The corrections for each use."""
+
+    training: Sequence[Correction]
+    judging: Sequence[Correction]
+    """A policy can learn its members' flaws, so half of its trials are in one that it never saw."""
+    forecasting: Sequence[Correction]
 
 
 def corrected(simulator: Simulator, corrections: Sequence[Correction]) -> Worlds:
@@ -38,6 +49,8 @@ class Grounded(Refinement):
     members: PositiveInt = 3
     """How many corrections to train in. One more helps to choose the checkpoint."""
     forecast_members: Annotated[int, Field(ge=2)] = 2
+    least_network_cut: Share = 0.1
+    """The share of drift that the networks must remove. If they remove less, they have mostly fitted noise."""
     noise_scale: NonNegativeFloat = 1.0
     """Training noise, as a multiple of the error that is left on held-out episodes."""
     discriminator: Discriminator = field(default_factory=Discriminator)
@@ -46,48 +59,57 @@ class Grounded(Refinement):
     forecast: Forecast = field(default_factory=Forecast)
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
-        split = Split.of(problem.logs, self.held_out_share, rng)
-        corrections, decision = self.correct(problem.task, problem.simulator, split, rng, report)
-        trained = self.learn(problem.task, problem.simulator, corrections, self.trust_weight, split, rng, report)
-        return trained.explained([decision])
-
-    def correct(
-        self, task: Task, simulator: Simulator, split: Split, rng: np.random.Generator, report: Report
-    ) -> tuple[list[Correction], str]:
-        """The members to train in, the judge, the members for the forecast, and what they achieved."""
+        task, simulator, split = problem.task, problem.simulator, Split.of(problem.logs, self.held_out_share, rng)
         report("learning the simulator's error", None)
-        count = self.members + 1 + self.forecast_members
-        steps, held_out = split.usable.steps, split.checking_rows
-        corrections = self.grounding.fit(simulator, steps, held_out, task.dynamics_ignore, count, rng)
-        before, after = (drift(each, split.checking) for each in (simulator, corrected(simulator, corrections)))
-        return corrections, f"Learned the simulator's error: held-out drift went from {before:.1%} to {after:.1%}."
+        for _ in range(FILTER_PASSES):
+            if (split := self.denoised(simulator, split, rng)).readings is None:
+                break
+        members, decision = self.correct(task, simulator, split, rng)
+        return self.learn(task, simulator, members, self.trust_weight, split, rng, report).explained([decision])
+
+    def denoised(self, simulator: Simulator, split: Split, rng: np.random.Generator) -> Split:
+        return split.denoised(self.grounding.fit_joints(simulator, split.fitting.steps, rng)(simulator))
+
+    def correct(self, task: Task, simulator: Simulator, split: Split, rng: np.random.Generator) -> tuple[Members, str]:
+        count, checking = self.members + 1 + self.forecast_members, split.as_logged.checking
+        fitted = self.grounding.fit(
+            simulator, split.usable.steps, split.checking_rows, task.dynamics_ignore, count, rng
+        )
+        training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
+        plain = judge.without_networks()
+        before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
+        if full < (1 - self.least_network_cut) * joints:
+            members = Members(training, [training[0], judge], forecasting)
+            return members, f"Learned the simulator's error, which took held-out drift from {before:.1%} to {full:.1%}."
+        return Members([plain], [plain, judge], [*forecasting, plain]), (
+            f"Learned the joints' own forces, which took held-out drift from {before:.1%} to {joints:.1%}. "
+            f"Trained without the networks, which gave {full:.1%}."
+        )
 
     def learn(
         self,
         task: Task,
         simulator: Simulator,
-        corrections: Sequence[Correction],
+        members: Members,
         trust_weight: float,
         split: Split,
         rng: np.random.Generator,
         report: Report,
     ) -> Trained:
-        training, forecasting = corrections[: self.members], corrections[-self.forecast_members :]
-        noise, logs = leftover_noise(corrected(simulator, training), split.checking), split.usable
+        noise, logs = leftover_noise(corrected(simulator, members.training), split.as_logged.checking), split.usable
 
         def world_of(simulator: Simulator) -> Simulator:
-            return Disturbed(corrected(simulator, training), self.noise_scale * noise.process, rng)
+            return Disturbed(corrected(simulator, members.training), self.noise_scale * noise.process, rng)
 
-        # A policy can learn its members' flaws, so half of its trials are in one that it never saw.
-        judges = [*corrections[:1], *corrections[self.members : self.members + 1]]
-        judge = Disturbed(corrected(simulator, judges), noise.process, rng)
-        course = partial(Course, simulator, world_of, judge, Sensors(noise.sensor, rng))
+        judge = Disturbed(corrected(simulator, members.judging), noise.process, rng)
+        course = Course(simulator, world_of, judge, Sensors(noise.sensor, rng))
         if trust_weight:
             trust_region = TrustRegion(self.discriminator, trust_weight, logs.steps, task.dynamics_ignore, rng)
-            course = partial(course, bonus=trust_region.bonus)
-        controller, evidence = self.refine(task, course(), logs, rng, report)
+            course = replace(course, bonus=trust_region.bonus)
+        controller, evidence = self.refine(task, course, logs, rng, report)
 
         report("forecasting", None)
-        worlds = corrected(simulator, forecasting).simulators
+        worlds = corrected(simulator, members.forecasting).simulators
         forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
-        return Trained(controller, {**evidence, "forecast": forecast})
+        filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
+        return Trained(controller, {**evidence, "forecast": forecast}).explained(filtering)

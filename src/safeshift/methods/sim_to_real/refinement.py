@@ -34,10 +34,10 @@ DRAFT_ROWS = 1000
 
 REFINER = PPOLagrangian(
     steps=1_600_000,
-    log_std=(-0.7, -3.0),
+    log_std=(-0.7, -2.8),
     value_warmup=4,
-    late_fall_cost=60,
-    multiplier=MultiplierRule(budget_share=0.7, integral=5, compounding=0.2),
+    final_fall_price=20,
+    multiplier=MultiplierRule(budget_share=0.6, integral=5, compounding=0.2),
 )
 
 
@@ -80,7 +80,7 @@ class Refinement:
     learner: PPOLagrangian = REFINER
     """Its first noise level holds from scratch. A start from the logs gets the most that it can bear."""
     cloning: Cloning = field(default_factory=Cloning)
-    draft_share: Share = 0.88
+    draft_share: Share = 0.85
     """The share of training that may use a cheaper integration of the model."""
     draft_tolerance: NonNegativeFloat = 0.2
     """The largest error of a draft's step, as a share of a usual step."""
