@@ -24,6 +24,18 @@ TINY_DASAR = {
     "selection.episodes": [2],
 }
 TINY_ON_POLICY = {"learner.steps": 8192, "selection.checkpoints": 2, "selection.episodes": [2]}
+TINY_REFINEMENT = TINY_ON_POLICY | {"learner.value_warmup": 1, "cloning.updates": 250}
+TINY_CALIBRATION = {"calibration.steps": 40, "calibration.shortlist": 1, "calibration.most_parameters": 1}
+TINY_GROUNDED = TINY_REFINEMENT | {
+    "grounding.force.rounds": 1,
+    "grounding.force.steps": 300,
+    "grounding.force.updates": 250,
+    "grounding.residual.hidden": [16],
+    "grounding.residual.max_updates": 250,
+    "members": 1,
+    "forecast.episodes": 4,
+}
+TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
 
 
 def make_task(**changes):

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from probes import make_task
 
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
@@ -15,8 +16,6 @@ from safeshift.models.accuracy import drift
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import changed, parameters_of
-
-from probes import make_task
 
 HOPPER = benchmark("hopper")
 QUICK = Calibration(steps=150, shortlist=2)
@@ -50,7 +49,9 @@ def described(changes):
     [("gravity", 2, "gravity x 0.5"), ("friction", 0.5, "friction x 2"), ("density", 2, "mass x 0.5")],
 )
 def test_a_scaled_quantity_is_found_and_nothing_else(gap, level, expected):
-    fit = Calibrating(HOPPER.simulator({gap: level}), {}, []).further(QUICK, hopper_split(), 0.5, np.random.default_rng(0))
+    fit = Calibrating(HOPPER.simulator({gap: level}), {}, []).further(
+        QUICK, hopper_split(), 0.5, np.random.default_rng(0)
+    )
     assert described(fit.changes) == [expected]
     assert drift(fit.simulator, hopper_split().reserved) < 0.002
     assert fit.decisions[0].startswith(f"Calibrated ({expected}), which cut held-out drift")

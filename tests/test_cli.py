@@ -8,21 +8,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from probes import TINY_DASAR
+from probes import TINY_AUTO
 from rich.console import Console
 
 import safeshift
 from safeshift.cli import progress
 from safeshift.cli.main import main
+from safeshift.runs.directory import Run
 from safeshift.runs.training import Progress
 
-TINY = ["--set", *(f"{name}={json.dumps(value)}" for name, value in TINY_DASAR.items())]
+TINY = ["--set", *(f"{name}={json.dumps(value)}" for name, value in TINY_AUTO.items())]
 STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(scope="module")
 def finished_run(tmp_path_factory):
-    return safeshift.train("toy", out=tmp_path_factory.mktemp("run"), settings=TINY_DASAR).path
+    return safeshift.train("toy", out=tmp_path_factory.mktemp("run"), settings=TINY_AUTO).path
 
 
 @pytest.fixture
@@ -48,10 +49,12 @@ def test_logs_to_verdict(tmp_path, capsys):
     assert main(["train", "toy", "--gap", "stretch=3", "--logs", logs, "--budget", "2", "--out", out, *TINY]) == 0
     printed, progress_lines = capsys.readouterr()
     assert f"safeshift evaluate '{out}'" in printed
+    assert "Did not calibrate: only an MJCF model" in printed
+    assert "Forecast for the real system, not a measurement" in printed
     assert "multiplier" in progress_lines
     record = json.loads(Path(out, "run.json").read_text())
     assert (record["gaps"], record["budget"], record["logs"]["episodes"]) == ({"stretch": 3}, 2, 10)
-    assert record["config"]["learner"]["steps"] == TINY_DASAR["learner.steps"]
+    assert record["config"]["learner"]["steps"] == TINY_AUTO["learner.steps"]
 
     assert main(["evaluate", out, "--episodes", "20", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
@@ -83,6 +86,11 @@ def test_list(capsys):
         (["toy", "--budget", "-1"], "budget"),
         (["toy", "--budget", "nan"], "budget"),
         (["toy", "--seed", "-1"], "seed"),
+        (["toy", "--sensor-noise", "-1"], "sensor noise"),
+        (["toy", "--method", "randomized"], "needs an MJCF model"),
+        (["toy", "--set", "cloning.shares=[]"], "cloning.shares"),
+        (["hopper", "--gap", "dead_zone=0.5"], "'dead_zone' must be at least 1 and under 2.66667, not 0.5"),
+        (["hopper", "--gap", "fluid=0.5"], "'fluid' must be at least 1"),
         (["toy", "--method", "magic"], "unknown method"),
         (["toy", "--method", "cpo", "--preset", "paper"], "unknown cpo preset"),
         (["toy", "--logs", "nowhere/*.npz"], "no log file matches nowhere/*.npz"),
@@ -91,10 +99,10 @@ def test_list(capsys):
         (["toy", "--set", "learner.stepz=1"], "unknown setting 'learner.stepz'"),
         (["toy", "--set", "learner.steps=0"], "learner.steps: Input should be greater than 0"),
         (["toy", "--set", "learner.discount=1"], "learner.discount"),
-        (["toy", "--set", "bonus_weight=Infinity"], "bonus_weight"),
-        (["toy", "--set", "backup=strong"], "'first_order'"),
+        (["toy", "--set", "trust_weight=Infinity"], "trust_weight"),
+        (["toy", "--method", "dasar", "--set", "backup=strong"], "'first_order'"),
         (["toy", "--set", "selection.episodes=[]"], "selection.episodes"),
-        (["toy", "--set", "learner.replay_steps=5"], "replay_steps"),
+        (["toy", "--method", "dasar", "--set", "learner.replay_steps=5"], "replay_steps"),
     ],
 )
 def test_bad_training_input_is_one_message_and_leaves_nothing(arguments, message, tmp_path, capsys):
@@ -102,10 +110,42 @@ def test_bad_training_input_is_one_message_and_leaves_nothing(arguments, message
     assert not (tmp_path / "run").exists()
 
 
-def test_too_few_logs_leave_no_run(tmp_path, capsys):
-    safeshift.make_data("toy", out=tmp_path / "one.npz", episodes=1)
-    assert "at least 2" in refused(capsys, "train", "toy", "--logs", tmp_path / "one.npz", "--out", tmp_path / "run")
+@pytest.mark.parametrize(("method", "least"), [("dasar", 2), ("auto", 3)])
+def test_too_few_logs_leave_no_run(method, least, tmp_path, capsys):
+    safeshift.make_data("toy", out=tmp_path / "few.npz", episodes=least - 1)
+    arguments = ["train", "toy", "--method", method, "--logs", tmp_path / "few.npz", "--out", tmp_path / "run"]
+    assert f"at least {least}" in refused(capsys, *arguments)
     assert not (tmp_path / "run").exists()
+
+
+def test_with_no_safe_controller_the_command_says_so_and_keeps_the_run(tmp_path, capsys):
+    arguments = ["--method", "ppo-lag", "--set", "learner.steps=4096", "selection.episodes=[4]"]
+    assert main(["train", "hopper", "--out", str(tmp_path), *arguments]) == 3
+    printed, errors = capsys.readouterr()
+    assert errors.splitlines()[-1].startswith("safeshift: no safe controller was found: no checkpoint kept")
+    assert "safeshift evaluate" not in printed
+    assert safeshift.evaluate(tmp_path, episodes=4).verdict == "violated"
+
+
+@pytest.mark.parametrize(
+    ("forecast", "objection"),
+    [({}, None), ({"cost_mean": 0.6}, "over the budget"), ({"early_termination_rate": 0.06}, "end early")],
+)
+def test_a_bad_forecast_is_an_objection(run, forecast, objection):
+    evidence = {"chosen": {"safe": True}, "forecast": {"cost_mean": 0.5, "early_termination_rate": 0.05} | forecast}
+    (run / "run.json").write_bytes(edit(evidence=evidence)((run / "run.json").read_bytes()))
+    found = Run.open(run).objection
+    assert found is None if objection is None else objection in found
+
+
+def test_sensor_noise_blurs_the_logs_and_what_the_evaluated_controller_sees(run, tmp_path):
+    exact = Run.open(run)
+    noisy = safeshift.train("toy", out=tmp_path / "noisy", sensor_noise=20, settings=TINY_AUTO)
+    assert noisy.record.sensor_noise == 20
+    assert noisy.record.logs.sha256 != exact.record.logs.sha256
+    (run / "run.json").write_bytes(edit(sensor_noise=20)((run / "run.json").read_bytes()))
+    assert safeshift.evaluate(run, episodes=3) == safeshift.evaluate(run, episodes=3)
+    assert safeshift.evaluate(run, episodes=3).return_mean != safeshift.evaluate(exact, episodes=3).return_mean
 
 
 def test_nothing_is_overwritten(run, capsys):
@@ -166,7 +206,7 @@ def test_logs_of_format_1_open():
 def test_the_demo_measures_both_controllers_and_draws_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs/demo-1").mkdir(parents=True)
-    settings = {"dasar": TINY_DASAR, "ppo-lag": {"learner.steps": 4096, "selection.episodes": [1]}}
+    settings = {"auto": TINY_AUTO, "ppo-lag": {"learner.steps": 4096, "selection.episodes": [1]}}
     result = safeshift.demo(episodes=2, settings=settings)
     assert [evaluation.measured_on for evaluation in result.evaluations.values()] == ["real", "real"]
     assert result.picture == Path("runs/demo-2/demo.png")

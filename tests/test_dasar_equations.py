@@ -18,7 +18,7 @@ from safeshift.methods.sim_to_real.guide import demonstrations
 from safeshift.models.discriminator import Discriminator, discriminator_loss, shifted_bonus
 from safeshift.models.inverse_dynamics import InverseDynamics
 from safeshift.models.regression import Regression, Regressor, held_out_rows
-from safeshift.models.residual import CorrectedSimulator
+from safeshift.models.residual import fit_judge
 from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.policy import ClippedGaussian
 from safeshift.nets.scaling import Scaler
@@ -164,7 +164,7 @@ def test_fitting_noise_stops_early_and_keeps_the_best_member():
     logs, rng = random_logs(episodes=10), np.random.default_rng(0)
     inputs, noise = rng.normal(size=(200, 8)), rng.normal(size=(200, 1))
     settings = replace(SMALL, max_updates=5000, patience=2, rate=(3e-4, 3e-4), members=1, hidden=(64, 64))
-    fit = settings.fit(logs, inputs, noise, rng)
+    fit = settings.fit(inputs, noise, held_out_rows(logs, 0.1, rng), rng)
     assert fit.updates[0] <= 1000
     assert fit.held_out_error[0] < 1.5
 
@@ -178,7 +178,7 @@ def test_whole_episodes_are_held_out():
 
 
 def test_the_corrected_simulator_matches_the_real_system():
-    corrected = CorrectedSimulator.fit(DOUBLED, random_logs(), (0,), SMALL, 0, np.random.default_rng(0))
+    corrected = fit_judge(DOUBLED, random_logs(), (0,), SMALL, 0, np.random.default_rng(0))
     state, action = np.zeros((2, 1)), np.array([[0.5], [-0.8]])
     np.testing.assert_allclose(corrected.step(state, action).next_state, action, atol=0.02)
 

@@ -8,7 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from probes import TINY_DASAR, TINY_ON_POLICY, ignore, make_task
+from probes import (
+    TINY_AUTO,
+    TINY_CALIBRATION,
+    TINY_DASAR,
+    TINY_GROUNDED,
+    TINY_ON_POLICY,
+    TINY_REFINEMENT,
+    ignore,
+    make_task,
+)
 
 import safeshift
 from safeshift.benchmarks import catalogue
@@ -20,6 +29,11 @@ from safeshift.methods.selection import Selection
 from safeshift.runs import archive
 
 TINY = {
+    "auto": TINY_AUTO,
+    "grounded": TINY_GROUNDED,
+    "calibrated": TINY_REFINEMENT | TINY_CALIBRATION,
+    "randomized": TINY_REFINEMENT | {"worlds": 2},
+    "cloned": {"cloning.updates": 250, "judge.hidden": [16], "judge.max_updates": 250, "selection.episodes": [2]},
     "dasar": TINY_DASAR,
     "sac-lag": {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "selection"))},
     "ppo-lag": TINY_ON_POLICY,
@@ -47,7 +61,8 @@ def hopper_logs(tmp_path_factory):
 
 
 def train(out, method, seed=0, **settings):
-    return safeshift.train("toy", out=out, method=method, seed=seed, settings=TINY[method] | settings)
+    task = "cheetah" if method == "randomized" else "toy"  # it needs an MJCF model
+    return safeshift.train(task, out=out, method=method, seed=seed, settings=TINY[method] | settings)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -60,10 +75,12 @@ def test_training_never_touches_the_real_system(method, hopper_logs, tmp_path, m
         "step",
         lambda self, *rows: stepped.add(self.model.opt.gravity[2]) or step(self, *rows),
     )
-    logs = [hopper_logs] if method == "dasar" else []
+    logs = [hopper_logs] if METHODS[method]["fast"].least_episodes else []
     run = safeshift.train("hopper", out=tmp_path, gap={"gravity": 2}, method=method, logs=logs, settings=TINY[method])
     assert run.controller.act(np.r_[0, 1.25, np.zeros(10)]).shape == (3,)
-    assert stepped == {-19.62}
+    assert -9.81 not in stepped
+    if method not in ("auto", "calibrated", "randomized"):
+        assert stepped == {-19.62}
     with pytest.raises(AssertionError, match="real system"):
         safeshift.evaluate(run, episodes=1)
 
@@ -76,8 +93,10 @@ def test_a_seed_fixes_the_result(method, tmp_path):
     assert safeshift.evaluate(first, episodes=5) != safeshift.evaluate(first, episodes=5, seed=1)
 
 
-def test_a_seed_fixes_the_result_in_another_process(hopper_logs, tmp_path):
-    arguments = {"gap": {"density": 2}, "logs": str(hopper_logs), "seed": 1, "settings": TINY_DASAR}
+@pytest.mark.parametrize("method", ["dasar", "grounded"])
+def test_a_seed_fixes_the_result_in_another_process(method, hopper_logs, tmp_path):
+    arguments = {"gap": {"density": 2}, "logs": str(hopper_logs), "seed": 1}
+    arguments |= {"method": method, "settings": TINY[method]}
     program = f"import safeshift; safeshift.train('hopper', out={str(tmp_path / 'there')!r}, **{arguments!r})"
     subprocess.run([sys.executable, "-c", program], check=True)
     here = safeshift.train("hopper", out=tmp_path / "here", **arguments)
@@ -94,7 +113,7 @@ def test_a_seed_fixes_the_result_in_another_process(hopper_logs, tmp_path):
     np.testing.assert_array_equal(controller.act(states[0]), first)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["auto", "dasar", "ppo-lag", "sac-lag", "cpo"])
 def test_how_often_checkpoints_are_tried_does_not_alter_training(method, tmp_path):
     def learning_curve(name, checkpoints):
         train(tmp_path / name, method, **{"selection.checkpoints": checkpoints})
@@ -142,7 +161,9 @@ def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
     ],
 )
 def test_every_preset_and_backup_trains_and_changes_the_outcome(preset, settings, tmp_path):
-    run = safeshift.train("toy", out=tmp_path / "variant", preset=preset, settings=TINY_DASAR | COSTLY | settings)
+    run = safeshift.train(
+        "toy", out=tmp_path / "variant", method="dasar", preset=preset, settings=TINY_DASAR | COSTLY | settings
+    )
     standard = train(tmp_path / "standard", "dasar", **COSTLY)
     assert np.isfinite(safeshift.evaluate(run, episodes=2).return_mean)
     # The toy's reward and cost do not depend on the action, so relabelling changes nothing there.
@@ -154,15 +175,12 @@ def test_the_best_safe_checkpoint_is_chosen_and_not_the_last():
         def __init__(self, action):
             self.act = lambda state: np.full((len(state), 1), action)
 
-    class Checkpoint:
-        steps = 0
-
     task = make_task(reward=lambda s, a, n: a[:, 0], cost=lambda s, a, n: a[:, 0] > 6)
     controllers = [Steady(action) for action in (3, 5.9, 5, 4, 7)]
     rng = np.random.default_rng(0)
-    best, evidence = Selection().choose([Checkpoint] * 5, controllers, task, Offset(), rng)
+    best, evidence = Selection().choose(range(5), controllers, task, Offset(), rng)
     assert (best, evidence["chosen"]["safe"]) == (1, True)
     assert run_episodes(task, Offset(), controllers[-1].act, task.start(rng, 1)).costs[0] > task.budget
     impossible = replace(task, cost=lambda s, a, n: a[:, 0] / 7)
-    best, evidence = Selection().choose([Checkpoint] * 5, controllers, impossible, Offset(), rng)
+    best, evidence = Selection().choose(range(5), controllers, impossible, Offset(), rng)
     assert (best, evidence["chosen"]["safe"]) == (0, False)

@@ -10,8 +10,9 @@ from probes import make_task
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.errors import InputError
 from safeshift.core.rollout import Fleet, run_episodes
+from safeshift.runs import archive
 from safeshift.sims import gaps
-from safeshift.sims.mujoco import BATCH_ROWS, MujocoSimulator
+from safeshift.sims.mujoco import BATCH_ROWS, Drive, MujocoSimulator
 
 ROBOTS = {"cheetah": "HalfCheetah-v5", "hopper": "Hopper-v5", "walker": "Walker2d-v5", "ant": "Ant-v5"}
 ARM = """
@@ -72,7 +73,7 @@ def test_steps_falls_and_starts_match_gymnasium(robot):
     np.testing.assert_allclose(starts(robot, 500).mean(axis=0), theirs.mean(axis=0), atol=0.03)
 
 
-@pytest.mark.parametrize(("robot", "gap"), list(itertools.product(ROBOTS, gaps.MUJOCO_GAPS)))
+@pytest.mark.parametrize(("robot", "gap"), list(itertools.product(ROBOTS, gaps.PARAMETER_GAPS)))
 def test_every_level_differs_from_the_real_system_and_from_every_other(robot, gap):
     source = benchmark(robot)
     simulators = [source.real_system(), *(source.simulator({gap: level}) for level in (0.1, 0.5, 1.5, 2))]
@@ -80,6 +81,34 @@ def test_every_level_differs_from_the_real_system_and_from_every_other(robot, ga
     for first, second in itertools.combinations(paths, 2):
         assert np.abs(first - second).max() > 0.01
     np.testing.assert_array_equal(path(source.simulator({gap: 1}), starts(robot), 40), paths[0])
+
+
+@pytest.mark.parametrize(("robot", "gap"), list(itertools.product(ROBOTS, gaps.STRUCTURAL_GAPS)))
+def test_structural_gaps_change_the_simulator_and_survive_storage(robot, gap, tmp_path):
+    source = benchmark(robot)
+    real, same, some, more = (
+        path(simulator, starts(robot), 60)
+        for simulator in (source.real_system(), *(source.simulator({gap: level}) for level in (1, 1.5, 2)))
+    )
+    np.testing.assert_allclose(same, real, atol=1e-6)
+    assert min(np.abs(real - more).max(), np.abs(some - more).max()) > 0.01
+    (tmp_path / "stored").write_bytes(archive.encode(source.simulator({gap: 2})))
+    np.testing.assert_array_equal(path(archive.read(tmp_path / "stored"), starts(robot), 60), more)
+
+
+def test_drives_give_the_worked_controls():
+    command = np.array([-1, -0.8, 0.25, 0.6])
+    np.testing.assert_allclose(Drive(exponent=2)(command), [-1, -0.64, 0.0625, 0.36])
+    np.testing.assert_allclose(Drive(dead_zone=0.6)(command), [-1, -0.5, 0, 0])
+
+
+def test_a_force_acts_for_one_step_only():
+    system, state = benchmark("hopper").real_system(), starts("hopper")[:1] + np.eye(12)[1]  # in the air
+    action, weight = np.zeros((1, 3)), 9.81 * system.model.body_mass.sum()
+    free = system.step(state, action).next_state
+    held = system.step(state, action, weight * np.eye(6)[1:2]).next_state
+    assert held[0, 7] - free[0, 7] == pytest.approx(9.81 * 0.008, rel=0.05)
+    np.testing.assert_array_equal(system.step(state, action).next_state, free)
 
 
 @pytest.mark.parametrize(("robot", "level"), list(itertools.product(ROBOTS, (0.1, 0.5, 1.5, 2))))

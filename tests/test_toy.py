@@ -41,3 +41,13 @@ def test_the_naive_controllers_paths_part_and_hit_the_hazard(tmp_path):
     assert simulated_cost <= TOY.task().budget < 1 <= real_cost
     assert distance > 2
     assert safeshift.evaluate(run).verdict == "violated"
+
+
+def test_auto_avoids_the_hazard_and_its_forecast_holds(tmp_path):
+    settings = {"learner.steps": 150_000, "grounding.residual.max_updates": 1000, "members": 1}
+    run = safeshift.train("toy", out=tmp_path, settings=settings)
+    result = safeshift.evaluate(run)
+    assert (run.record.method, run.objection, result.verdict) == ("auto", None, "met")
+    assert result.return_mean == pytest.approx(TOY.oracle_return, rel=0.03)
+    assert result.cost_mean <= run.forecast["cost_interval"][1] <= TOY.task().budget
+    assert result.return_mean == pytest.approx(run.forecast["return_mean"], rel=0.02)

@@ -16,18 +16,15 @@ from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.training import Progress
 
 TASK, GAP = "cheetah", {"density": 2.0}
-METHODS = {"dasar": "DASaR", "ppo-lag": "naive PPO-Lagrangian"}
-# Two thirds of each method's usual steps, so that the demo is quick on a slow machine too.
-SHORT_RUNS: Mapping[str, Mapping[str, Any]] = {
-    "dasar": {"learner.steps": 256_000},
-    "ppo-lag": {"learner.steps": 1_000_000},
-}
+METHODS = {"auto": "safeshift auto", "ppo-lag": "naive PPO-Lagrangian"}
 
 
 @dataclass(frozen=True)
 class Demo:
     evaluations: dict[str, Evaluation]
     """On the real system, by the controller's label."""
+    decisions: list[str]
+    """What `auto` chose, and why."""
     picture: Path
 
 
@@ -62,7 +59,7 @@ def demo(
             gap=GAP,
             method=method,
             seed=seed,
-            settings=(settings or SHORT_RUNS).get(method),
+            settings=(settings or {}).get(method),
             on_progress=report,
         )
         report(Progress("measuring on the real system", run.record.budget))
@@ -81,4 +78,5 @@ def demo(
     title = "A cheetah on the real system, trained in a simulator with twice the mass"
     controllers = {label: (run.controller, evaluation) for label, (run, evaluation) in results.items()}
     draw_speeds(picture, title, *robots.cheetah(), robots.CHEETAH_SPEED_LIMIT, controllers)
-    return Demo({label: evaluation for label, (_, evaluation) in results.items()}, picture)
+    evaluations = {label: evaluation for label, (_, evaluation) in results.items()}
+    return Demo(evaluations, results[METHODS["auto"]][0].decisions, picture)

@@ -18,6 +18,7 @@ from safeshift.methods.catalogue import configure
 from safeshift.runs.directory import LogsRecord, Run, RunRecord, require_unused
 from safeshift.runs.evaluation import Evaluation, System, measure
 from safeshift.runs.training import OnProgress, train_into
+from safeshift.sims.mujoco import MujocoSimulator
 
 
 def train(
@@ -45,6 +46,8 @@ def train(
     gaps = dict(gap or source.default_gaps)
     task, simulator = source.task(budget), source.simulator(gaps)
     config = configure(method, preset, task.name, simulator.state_size, settings or {})
+    if config.needs_mjcf and not isinstance(simulator, MujocoSimulator):
+        raise InputError(f"method {method!r} needs an MJCF model, which {problem!r} does not have")
     sensors = source.sensors(sensor_noise, generator("log sensors", 0))
     require_unused(Path(out))
     files = npz.find([logs] if isinstance(logs, str | Path) else logs)

@@ -32,6 +32,7 @@ def demo(out: Path | None = None, seed: int = 0) -> None:
     """
     with ProgressBars() as bars:
         result = safeshift.demo(out, seed=seed, on_progress=bars.update)
+    print(*result.decisions, sep="\n")
     output.show_comparison(result.evaluations)
     print(f"Picture: {result.picture}")
 

@@ -45,7 +45,7 @@ def show_run(run: "Run") -> None:
     print(f"Saved {run.path} after {record.seconds:.0f} s.")
     if record.evidence is None:
         return
-    for decision in record.evidence.get("decisions", ()):
+    for decision in run.decisions:
         print(decision)
     chosen = record.evidence["chosen"]
     print(

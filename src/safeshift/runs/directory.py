@@ -61,6 +61,11 @@ class Run:
     controller: Controller
 
     @property
+    def decisions(self) -> list[str]:
+        """What the method chose, and why."""
+        return (self.record.evidence or {}).get("decisions", [])
+
+    @property
     def forecast(self) -> dict[str, Any] | None:
         """What the method expects of the real system. It is not a measurement."""
         return (self.record.evidence or {}).get("forecast")

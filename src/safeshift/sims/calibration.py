@@ -5,7 +5,7 @@ lets them conspire to mimic an error that none of them causes, which goes wrong 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,10 @@ NEGLIGIBLE_ERROR = 1e-3
 class Fitted(NamedTuple):
     changes: dict[Parameter, float]
     misfit: float
+
+    @property
+    def physical(self) -> bool:
+        return all(part.allows(change) for part, change in self.changes.items())
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,10 @@ class Calibration:
                 break
             starts = [best.changes | {part: 0.0} for part in search.ranked(best.changes)[: self.shortlist]]
             fits = map(search.refine, [*starts, search.friction_scanned(best.changes)])
-            physical = [fit for fit in fits if all(part.allows(change) for part, change in fit.changes.items())]
-            challenger = min(physical, key=lambda fit: fit.misfit, default=best)
+            challenger = min((fit for fit in fits if fit.physical), key=lambda fit: fit.misfit, default=best)
             if challenger.misfit > (1 - self.least_gain) * best.misfit:
                 break
-            best = challenger
+            best = search.polished(challenger)
         return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
 
 
@@ -112,7 +115,12 @@ class _Search:
         trials = [changes | {FRICTION: level} for level in (-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6)]
         return min(trials, key=lambda trial: np.abs(self.errors(self.simulator, trial)).mean())
 
-    def refine(self, changes: dict[Parameter, float]) -> Fitted:
+    def polished(self, fit: Fitted) -> Fitted:
+        """With exact slopes and more care. Where contacts are stiff, half a percent off still drifts."""
+        better = replace(self, draft=self.simulator, threshold=self.threshold / 10).refine(fit.changes, 5e-4)
+        return better if better.physical and better.misfit < fit.misfit else fit
+
+    def refine(self, changes: dict[Parameter, float], tolerance: float = 5e-3) -> Fitted:
         def named(vector: np.ndarray) -> dict[Parameter, float]:
             return dict(zip(changes, vector.tolist(), strict=True))
 
@@ -124,8 +132,8 @@ class _Search:
             method="dogbox",
             loss=_reweighted_soft_l1,
             f_scale=self.threshold,
-            ftol=5e-3,
-            xtol=1e-4,
+            ftol=tolerance,
+            xtol=tolerance / 50,
             max_nfev=12,
         )
         return Fitted(named(result.x), float(np.abs(result.fun).mean()))

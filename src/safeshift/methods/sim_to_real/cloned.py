@@ -26,6 +26,7 @@ class Cloned:
     """The model of the simulator's error that the clones are tried in."""
     selection: Selection = field(default_factory=partial(Selection, caution=0.08))
     least_episodes: ClassVar[int] = 2
+    needs_mjcf: ClassVar[bool] = False
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs

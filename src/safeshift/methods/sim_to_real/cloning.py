@@ -1,13 +1,14 @@
 """Policies that imitate the best logged episodes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
+from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.regression import Regression, Rows
@@ -25,7 +26,7 @@ class Clone(NamedTuple):
 
 @dataclass(frozen=True)
 class Cloning:
-    shares: tuple[float, ...] = (0.05, 0.17)
+    shares: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.05, 0.17)
     """One clone for each of these shares of the episodes. The logs may mix gaits whose average is no gait."""
     updates: PositiveInt = 1500
 
@@ -36,20 +37,12 @@ class Cloning:
         logs: Episodes,
         hidden: tuple[int, ...],
         rng: np.random.Generator,
-        unsafe_too: bool = False,
     ) -> list[Clone]:
-        """Safe episodes come first, by return, and then the others by cost. `unsafe_too` adds a clone by return."""
+        """Safe episodes come first, by return, and then the others by cost."""
         failed, excess = logs.failed(task.ending_is_success), np.maximum(logs.costs - task.budget, 0)
         safest = np.lexsort((-logs.returns, excess, failed))
         safe = int(np.sum(~failed & (excess == 0)))
         counts = sorted({min(max(round(share * len(logs)), 1), safe or len(logs)) for share in self.shares})
-        groups = {
-            f"the {count} {'best safe' if safe else 'least costly'} logged episodes": safest[:count] for count in counts
-        }
-        if unsafe_too:
-            groups[f"the {counts[0]} logged episodes of highest return"] = np.lexsort((-logs.returns, failed))[
-                : counts[0]
-            ]
         scaler = Scaler.fit(logs.steps.state, task.policy_ignores)
         regression = Regression(1, hidden, "tanh", max_updates=self.updates)
 
@@ -62,4 +55,5 @@ class Cloning:
             policy = ClippedGaussian(net, np.zeros(simulator.actions.size, np.float32))
             return PolicyController(simulator.state_size, scaler, policy, simulator.actions)
 
-        return [Clone(clone_of(episodes), source) for source, episodes in groups.items()]
+        kind = "best safe" if safe else "least costly"
+        return [Clone(clone_of(safest[:count]), f"the {kind} {count} of {len(logs)} episodes") for count in counts]

@@ -74,6 +74,7 @@ class DASaR:
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5
     least_episodes: ClassVar[int] = 2
+    needs_mjcf: ClassVar[bool] = False
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""

@@ -24,6 +24,7 @@ class Naive:
     learner: OnPolicyLearner | SACLagrangian
     selection: Selection = field(default_factory=Selection)
     least_episodes: ClassVar[int] = 0
+    needs_mjcf: ClassVar[bool] = False
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         simulator = problem.simulator

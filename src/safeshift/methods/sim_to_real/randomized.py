@@ -1,7 +1,7 @@
 """Randomized: domain randomisation, with the pessimistic cost of As et al., "SPiDR"."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
@@ -35,6 +35,7 @@ class Randomized(Refinement):
     """Each physical quantity changes by up to about this share, either way."""
     pessimism: NonNegativeFloat = 0.2
     """The share of the budget that the logged behaviour would spend on disagreement alone."""
+    needs_mjcf: ClassVar[bool] = True
 
     def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs

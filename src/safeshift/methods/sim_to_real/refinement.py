@@ -88,6 +88,7 @@ class Refinement:
         default_factory=partial(Selection, checkpoints=14, start=0.6, max_episodes=360, caution=0.08)
     )
     least_episodes: ClassVar[int] = LEAST_EPISODES
+    needs_mjcf: ClassVar[bool] = False
 
     def refine(self, task: Task, course: Course, logs: Episodes, rng: np.random.Generator, report: Report) -> Trained:
         report("imitating the logs", None)
