@@ -1,5 +1,6 @@
 """Fitting physical parameters, and deciding whether to keep the fit."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -106,7 +107,8 @@ def test_auto_refuses_a_fit_that_only_mimics_a_motor_curve():
 
 
 def test_auto_finds_the_link_and_gravity_behind_a_motor_curve():
-    fit = Auto(calibration=QUICK).calibrate(HOPPER.simulator({"mixed": 2}), hopper_split(), np.random.default_rng(0))
+    auto = Auto(calibration=replace(QUICK, most_parameters=3))
+    fit = auto.calibrate(HOPPER.simulator({"mixed": 2}), hopper_split(), np.random.default_rng(0))
     factors = {parameter.name: np.exp(change) for parameter, change in fit.changes.items()}
     assert factors["link offset of leg"] == pytest.approx(1 / 1.12, rel=0.01)
     assert factors["gravity"] == pytest.approx(1 / 1.3, rel=0.05)

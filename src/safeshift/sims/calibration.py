@@ -64,9 +64,7 @@ class Calibration:
         for _ in range(self.most_parameters - len(best.changes)):
             if best.misfit < NEGLIGIBLE_ERROR:
                 break
-            starts = [best.changes | {part: 0.0} for part in search.ranked(best.changes)[: self.shortlist]]
-            fits = map(search.refine, [*starts, search.friction_scanned(best.changes)])
-            challenger = min((fit for fit in fits if fit.physical), key=lambda fit: fit.misfit, default=best)
+            challenger = search.extended(best, self.shortlist)
             if challenger.misfit > (1 - self.least_gain) * best.misfit:
                 break
             best = search.polished(challenger)
@@ -95,6 +93,20 @@ class _Search:
         # A nudge that makes or breaks a contact gives a jump, which would pass for a steep slope.
         limit = 3 * np.quantile(np.abs(slopes), 0.98, axis=0)
         return slopes.clip(-limit, limit)
+
+    def extended(self, fit: Fitted, shortlist: int) -> Fitted:
+        """The best physical fit with one more parameter."""
+
+        def best_of(starts: list[dict[Parameter, float]], best: Fitted) -> Fitted:
+            return min([best, *(new for new in map(self.refine, starts) if new.physical)], key=lambda new: new.misfit)
+
+        ranked = self.ranked(fit.changes)
+        best = best_of([*(fit.changes | {p: 0.0} for p in ranked[:shortlist]), self.friction_scanned(fit.changes)], fit)
+        if any(part.quantity == "link offset" for part in best.changes.keys() - fit.changes):
+            # Slopes barely tell the links of a leg apart, and no learned force can make up for the wrong one.
+            links = [part for part in ranked[shortlist:] if part.quantity == "link offset"]
+            best = best_of([fit.changes | {link: 0.0} for link in links[:shortlist]], best)
+        return best
 
     def ranked(self, changes: dict[Parameter, float]) -> list[Parameter]:
         """The other parameters, by how much error each would explain if the simulator were linear in it."""

@@ -59,6 +59,7 @@ class Auto(Grounded):
         simulator = fit.simulator
         if isinstance(simulator, MujocoSimulator) and drift(simulator, split.checking) > self.negligible_drift:
             # A wrong motor curve hides a wrong parameter, so look again with the joints' own errors taken out.
+            # That leaves less to mimic, so half the cut will do.
             curves = self.grounding.force.joint_curves(simulator, split.fitting.steps, rng)
-            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng, curves)
+            fit = fit.further(self.calibration, split, self.least_calibration_cut / 2, rng, curves)
         return fit
