@@ -1,4 +1,7 @@
-"""Print records from measure.py as a Markdown table: python benchmarks/table.py RECORDS.jsonl"""
+"""Print records from measure.py as a Markdown table: python benchmarks/table.py RECORDS.jsonl ...
+
+Columns that say nothing about the given records are left out.
+"""
 
 import json
 import sys
@@ -7,17 +10,59 @@ from statistics import mean
 
 import safeshift
 
-tasks = safeshift.available()["tasks"]
-records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-shares = [record["real"]["return_mean"] / tasks[record["task"]]["oracle_return"] for record in records]
+TASKS = safeshift.available()["tasks"]
 
-print("| Task | Gap | Return | Share | Cost ratio | Ended early | Verdict | Kept at step | Seconds | MB |")
-print("|---|---|--:|--:|--:|--:|---|--:|--:|--:|")
-for record, share in zip(records, shares, strict=True):
-    real, gaps = record["real"], " ".join(f"{name}={level:g}" for name, level in record["gaps"].items())
-    print(
-        f"| {record['task']} | {gaps} | {real['return_mean']:.0f} | {share:.0%} "
-        f"| {real['cost_mean'] / real['budget']:.2f} | {real['early_termination_rate']:.1%} | {real['verdict']} "
-        f"| {record['chosen']['steps']:,} | {record['seconds']} | {record['peak_megabytes']} |"
-    )
-print(f"\nMean return share: {mean(shares):.1%}")
+
+def share(record: dict) -> float:
+    return record["real"]["return_mean"] / TASKS[record["task"]]["oracle_return"]
+
+
+def forecast_upper(record: dict) -> float:
+    return record["forecast"]["cost_interval"][1]
+
+
+def row(record: dict) -> dict[str, str]:
+    real, arguments = record["real"], record["arguments"]
+    return {
+        "Task": record["task"],
+        "Gap": " ".join(f"{name}={level:g}" for name, level in record["gaps"].items()),
+        "Logs": Path(arguments[arguments.index("--logs") + 1]).stem.split("_")[0] if "--logs" in arguments else "",
+        "Method": record["method"],
+        "Return": f"{real['return_mean']:.0f}",
+        "Share": f"{share(record):.0%}",
+        "Cost ratio": f"{real['cost_mean'] / real['budget']:.2f}",
+        "Forecast up to": f"{forecast_upper(record) / real['budget']:.2f}" if record.get("forecast") else "",
+        "Ended early": f"{real['early_termination_rate']:.1%}",
+        "Verdict": real["verdict"],
+        "Exit": str(record.get("exit_code") or ""),
+        "Seconds": str(record["seconds"] or ""),
+    }
+
+
+def print_table(records: list[dict]) -> None:
+    rows = [row(record) for record in records]
+    one_method = len({record["method"] for record in records}) == 1
+    columns = [name for name in rows[0] if any(r[name] for r in rows) and not (name == "Method" and one_method)]
+    rule = ["---" if name in ("Task", "Gap", "Logs", "Method", "Verdict") else "--:" for name in columns]
+    for cells in (columns, rule, *([r[name] for name in columns] for r in rows)):
+        print(f"| {' | '.join(cells)} |")
+
+
+def print_summary(records: list[dict]) -> None:
+    print(f"\nMean return share: {mean(map(share, records)):.1%}")
+    if forecasts := [record for record in records if record.get("forecast")]:
+        under = sum(r["real"]["cost_mean"] <= forecast_upper(r) for r in forecasts)
+        safe = [r for r in forecasts if r["real"]["cost_mean"] <= r["real"]["budget"]]
+        cleared = sum(forecast_upper(r) <= r["real"]["budget"] for r in safe)
+        intervals = [(r["real"]["return_mean"], *r["forecast"]["return_interval"]) for r in forecasts]
+        inside = sum(low <= real <= high for real, low, high in intervals)
+        print(f"Real cost under the forecast's upper end: {under} of {len(forecasts)}")
+        print(f"That upper end within budget: {cleared} of the {len(safe)} runs that were within budget")
+        print(f"Real return inside the forecast's interval: {inside} of {len(forecasts)}")
+
+
+if __name__ == "__main__":
+    all_records = [json.loads(line) for file in sys.argv[1:] for line in Path(file).read_text().splitlines()]
+    all_records.sort(key=lambda record: list(TASKS).index(record["task"]))
+    print_table(all_records)
+    print_summary(all_records)

@@ -100,6 +100,13 @@ def test_any_changes_within_the_bounds_give_a_physical_model(robot):
         assert not model.dof_damping[:3].any()
 
 
+def test_auto_does_not_take_a_slightly_wrong_simulator_for_a_right_one():
+    fit = Auto(calibration=QUICK).calibrate(
+        HOPPER.simulator({"gravity": 1.01}), hopper_split(), np.random.default_rng(0)
+    )
+    assert described(fit.changes) == ["gravity x 0.99"]
+
+
 def test_auto_refuses_a_fit_that_only_mimics_a_motor_curve():
     fit = Auto(calibration=QUICK).calibrate(HOPPER.simulator({"actuator": 2}), hopper_split(), np.random.default_rng(0))
     assert fit.changes == {}

@@ -56,13 +56,6 @@ class Tutor:
         return 0.0
 
 
-class Start(NamedTuple):
-    """A policy to go on from, and the scale of its observations."""
-
-    scaler: Scaler
-    policy: ClippedGaussian
-
-
 class Samples(NamedTuple):
     """A flattened rollout. `advantage` and `target` have a reward and a cost column."""
 
@@ -129,7 +122,7 @@ class OnPolicyLearner(ABC):
         task: Task,
         simulator: Simulator,
         rng: np.random.Generator,
-        start: Start | Snapshot | None = None,
+        start: Snapshot | None = None,
         tutor: Tutor | None = None,
     ) -> Iterator[Snapshot]:
         """Train from scratch, or from a policy and its observation scale."""

@@ -19,8 +19,8 @@ from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_of
 
 NUDGE = 5e-3
-NEGLIGIBLE_CHANGE = 3e-3
-NEGLIGIBLE_ERROR = 1e-3
+NEGLIGIBLE_CHANGE = 1e-3
+NEGLIGIBLE_ERROR = 1e-4
 
 
 class Fitted(NamedTuple):

@@ -27,7 +27,8 @@ class Auto(Grounded):
     calibration: Calibration = field(default_factory=Calibration)
     least_calibration_cut: Share = 0.5
     """The share of drift that a calibration must remove. One that removes less is mimicking something else."""
-    negligible_drift: NonNegativeFloat = 0.005
+    negligible_drift: NonNegativeFloat = 0.0005
+    """Small, since a steady error adds up: gravity 3% off drifts by 0.4%, and changes a hopper's cost."""
     full_trust_drift: PositiveFloat = 0.05
     """The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
 
@@ -36,7 +37,7 @@ class Auto(Grounded):
         report("calibrating", None)
         fit = self.calibrate(problem.simulator, split, rng)
         if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
-            decision = f"Used no correction and no trust region: held-out drift is only {left:.1%}."
+            decision = f"Used no correction and no trust region: held-out drift is only {left:.2%}."
             trained = self.learn(task, fit.simulator, UNCORRECTED, 0, split, rng, report)
             return trained.explained([*fit.decisions, decision])
 

@@ -10,7 +10,8 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Discount
 from safeshift.methods.base import Report, Trained
-from safeshift.methods.sim_to_real.refinement import Course, Refinement
+from safeshift.methods.sim_to_real.course import Course
+from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
 from safeshift.models.force import ForcedSimulator

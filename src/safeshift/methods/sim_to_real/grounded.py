@@ -13,8 +13,9 @@ from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
 from safeshift.methods.base import Report, Trained
+from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.forecast import Forecast
-from safeshift.methods.sim_to_real.refinement import Course, Refinement
+from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.models.accuracy import drift, leftover_noise

@@ -12,7 +12,8 @@ from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.methods.base import Report, Trained
-from safeshift.methods.sim_to_real.refinement import Course, Refinement
+from safeshift.methods.sim_to_real.course import Course
+from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import changed, parameters_of
 from safeshift.sims.worlds import Worlds

@@ -1,0 +1,61 @@
+"""What a method takes the real system to be, and the cheapest way to train in that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.protocols import Simulator
+from safeshift.core.sensors import Sensors
+from safeshift.learners.on_policy import Tutor
+from safeshift.sims.drafts import drafts_of
+from safeshift.sims.mujoco import MujocoSimulator
+
+DRAFT_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    simulator: Simulator
+    world_of: Callable[[Simulator], Simulator]
+    """Builds the world to train in from the simulator, or from a draft of it."""
+    judge: Simulator
+    """Where policies are tried."""
+    sensors: Sensors
+    relabel: Callable[[Simulator, Transitions], Transitions] = lambda world, step: step
+    bonus: Callable[[Transitions], np.ndarray | float] = lambda steps: 0.0
+
+    def close_drafts(self, logged: Transitions, tolerance: float, rng: np.random.Generator) -> list[MujocoSimulator]:
+        """Those whose steps are off by at most the share `tolerance` of a usual step, cheapest first."""
+        steps = logged.select(rng.permutation(len(logged.state))[:DRAFT_ROWS])
+        exact = self.simulator.step(steps.state, steps.action).next_state
+        usual_change = (exact - steps.state).std(axis=0) + 1e-9
+
+        def error_of(draft: MujocoSimulator) -> float:
+            error = (draft.step(steps.state, steps.action).next_state - exact) / usual_change
+            return np.sqrt(np.mean(error[:, draft.velocities] ** 2))
+
+        return [draft for draft in drafts_of(self.simulator) if error_of(draft) <= tolerance]
+
+
+@dataclass
+class Coach(Tutor):
+    """Runs a course, in `rough_world` for the first `draft_share` of training."""
+
+    course: Course
+    rough_world: Simulator
+    draft_share: float
+
+    def simulator(self, usual: Simulator, fraction: float) -> Simulator:
+        self._world = self.rough_world if fraction < self.draft_share else usual
+        return self._world
+
+    def observe(self, state: np.ndarray) -> np.ndarray:
+        return self.course.sensors.read(state)
+
+    def relabel(self, step: Transitions) -> Transitions:
+        return self.course.relabel(self._world, step)
+
+    def bonus(self, steps: Transitions) -> np.ndarray | float:
+        return self.course.bonus(steps)
