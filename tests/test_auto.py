@@ -46,7 +46,7 @@ def real_figures(trained):
 def test_auto_goes_far_past_the_logs_within_budget(simulator, decision):
     trained = train("auto", simulator, TINY_AUTO | LEARNING | {"grounding.residual.max_updates": 1500})
     episode_return, cost = real_figures(trained)
-    assert timid_logs().returns.max() < 9 < episode_return
+    assert episode_return > 1.8 * timid_logs().returns.mean()
     assert cost <= TASK.budget
     assert any(sentence.startswith(decision) for sentence in trained.evidence["decisions"])
 

@@ -1,4 +1,4 @@
-"""Randomized: domain randomisation, with the pessimistic cost of As et al., "SPiDR"."""
+"""Randomized: domain randomisation, with the pessimistic cost of SPiDR."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
