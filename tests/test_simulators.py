@@ -87,13 +87,13 @@ def test_every_level_differs_from_the_real_system_and_from_every_other(robot, ga
 def test_structural_gaps_change_the_simulator_and_survive_storage(robot, gap, tmp_path):
     source = benchmark(robot)
     real, same, some, more = (
-        path(simulator, starts(robot), 60)
+        path(simulator, starts(robot), 250)
         for simulator in (source.real_system(), *(source.simulator({gap: level}) for level in (1, 1.5, 2)))
     )
     np.testing.assert_allclose(same, real, atol=1e-6)
     assert min(np.abs(real - more).max(), np.abs(some - more).max()) > 0.01
     (tmp_path / "stored").write_bytes(archive.encode(source.simulator({gap: 2})))
-    np.testing.assert_array_equal(path(archive.read(tmp_path / "stored"), starts(robot), 60), more)
+    np.testing.assert_array_equal(path(archive.read(tmp_path / "stored"), starts(robot), 250), more)
 
 
 def test_drives_give_the_worked_controls():

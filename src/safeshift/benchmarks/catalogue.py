@@ -47,10 +47,10 @@ class Benchmark:
     def sensors(self, level: float, rng: np.random.Generator) -> Sensors:
         """Those of the real system. At level 0 they are exact."""
         require_at_least("sensor noise", level, 0)
-        system = self.real_system()
-        noise = np.full(system.state_size, POSITION_NOISE)
-        if isinstance(system, MujocoSimulator):
-            noise[system.velocities] = VELOCITY_NOISE
+        simulator = self.simulator({})
+        noise = np.full(simulator.state_size, POSITION_NOISE)
+        if isinstance(simulator, MujocoSimulator):
+            noise[simulator.velocities] = VELOCITY_NOISE
         return Sensors(level * noise, rng)
 
 

@@ -80,12 +80,12 @@ class Grounded(Refinement):
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
         if full < (1 - self.least_network_cut) * joints:
-            members = Members(training, [training[0], judge], forecasting)
-            return members, f"Learned the simulator's error, which took held-out drift from {before:.1%} to {full:.1%}."
-        return Members([plain], [plain, judge], [*forecasting, plain]), (
-            f"Learned the joints' own forces, which took held-out drift from {before:.1%} to {joints:.1%}. "
-            f"Trained without the networks, which gave {full:.1%}."
-        )
+            members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
+        else:
+            members, left = Members([plain], [plain, judge], [*forecasting, plain]), joints
+            kept = "no correction" if plain.force is None else "the joints' own forces alone"
+            learned = f"{kept}, as networks did little better ({full:.1%})"
+        return members, f"Learned {learned}. Held-out drift went from {before:.1%} to {left:.1%}."
 
     def learn(
         self,
