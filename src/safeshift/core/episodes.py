@@ -24,6 +24,10 @@ class Transitions(NamedTuple):
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    def usual_change(self) -> np.ndarray:
+        """How much each entry of the state changes in a step. It is never zero, so errors can be divided by it."""
+        return (self.next_state - self.state).std(axis=0) + 1e-9
+
     def failed(self, ending_is_success: bool) -> np.ndarray:
         """Whether each step was a fall, or its physics diverged."""
         return self.diverged if ending_is_success else self.terminated

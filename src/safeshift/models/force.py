@@ -91,13 +91,9 @@ class ForceFit:
         return [replace(force, rest=member) for member in force.rest.apart()]
 
 
-def _usual_change(simulator: MujocoSimulator, logged: Transitions) -> np.ndarray:
-    return (logged.next_state - logged.state)[:, simulator.velocities].std(axis=0) + 1e-9
-
-
 def _unit_force(simulator: MujocoSimulator, logged: Transitions) -> np.ndarray:
     """About the force that would make a tenth of a usual change of velocity."""
-    return 0.1 * _usual_change(simulator, logged) * simulator.model.dof_M0 / simulator.control_period
+    return 0.1 * logged.usual_change()[simulator.velocities] * simulator.model.dof_M0 / simulator.control_period
 
 
 def _linearised(
@@ -107,7 +103,7 @@ def _linearised(
 
     Both are in usual changes of velocity.
     """
-    usual_change = _usual_change(simulator, logged)
+    usual_change = logged.usual_change()[simulator.velocities]
 
     def velocity(simulator: MujocoSimulator, force: np.ndarray) -> np.ndarray:
         return simulator.step(sample.state, sample.action, force).next_state[:, simulator.velocities] / usual_change

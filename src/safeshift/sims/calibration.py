@@ -53,7 +53,7 @@ class Calibration:
         force: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> dict[Parameter, float]:
         """The changes that explain the logged steps, while `force` acts. None lies on an unphysical bound."""
-        scale = (logged.next_state - logged.state).std(axis=0) + 1e-9
+        scale = logged.usual_change()
         steps = logged.select(rng.permutation(len(logged.state))[: self.steps])
         draft, pushes = (
             with_euler(simulator, simulator.substeps),

@@ -30,7 +30,7 @@ class Course:
         """Those whose steps are off by at most the share `tolerance` of a usual step, cheapest first."""
         steps = logged.select(rng.permutation(len(logged.state))[:DRAFT_ROWS])
         exact = self.simulator.step(steps.state, steps.action).next_state
-        usual_change = (exact - steps.state).std(axis=0) + 1e-9
+        usual_change = steps._replace(next_state=exact).usual_change()
 
         def error_of(draft: MujocoSimulator) -> float:
             error = (draft.step(steps.state, steps.action).next_state - exact) / usual_change

@@ -51,7 +51,7 @@ class Randomized(Refinement):
             assert isinstance(simulator, MujocoSimulator)
             return Worlds([changed(simulator, dict(zip(shared, row * spreads, strict=True))) for row in levels])
 
-        usual_change = (logs.steps.next_state - logs.steps.state).std(axis=0) + 1e-9
+        usual_change = logs.steps.usual_change()
 
         def doubt(world: Simulator, step: Transitions) -> np.ndarray:
             other = world.step(step.state[::-1], step.action[::-1]).next_state[::-1]  # reversed rows, other worlds
