@@ -1,8 +1,9 @@
 """What `grounded`, `auto` and their baselines share: imitate the logs, improve with PPO, choose a checkpoint."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -21,6 +22,10 @@ from safeshift.methods.sim_to_real.cloning import Cloning
 from safeshift.methods.sim_to_real.course import Coach, Course
 from safeshift.methods.sim_to_real.split import LEAST_EPISODES
 from safeshift.methods.sim_to_real.warm_start import Trial, warm_start
+from safeshift.nets.policy import ClippedGaussian
+
+SHAKY_FAILURE_RATE = 0.02
+"""A checkpoint chosen for its trials looks better in them than it is, so this is well under the verdict's limit."""
 
 REFINER = PPOLagrangian(
     steps=1_600_000,
@@ -40,6 +45,8 @@ class Refinement:
     """The share of training that may use a cheaper integration of the model."""
     draft_tolerance: NonNegativeFloat = 0.2
     """The largest error of a draft's step, as a share of a usual step."""
+    encore_share: NonNegativeFloat = 0.5
+    """How much longer to train, once, if the best checkpoint is over budget or often ends early."""
     selection: Selection = field(
         default_factory=partial(Selection, checkpoints=14, start=0.6, max_episodes=360, caution=0.08)
     )
@@ -61,15 +68,32 @@ class Refinement:
                 decisions.append(f"Trained the first {share:.0%} in a cheaper draft, of {substeps} Euler substeps.")
                 break
 
-        log_std = self.learner.log_std[0] if log_std is None else log_std
-        learner = replace(self.learner, log_std=(log_std, self.learner.log_std[1]), initial_log_std=log_std)
-        start = None if first is None else Snapshot(0.0, 0, None, 0.0, first.scaler, first.policy)
-        checkpoints = self.selection.checkpoints_of(learner.train(task, world, rng, start, coach), report)
-        if start is not None:
-            checkpoints.insert(0, start)
+        def trained(learner: PPOLagrangian, start: Snapshot | None, log_std: float) -> tuple[Snapshot, dict[str, Any]]:
+            """The best checkpoint of one spell of training, which may be its start, and the evidence."""
+            learner = replace(learner, log_std=(log_std, learner.log_std[1]), initial_log_std=log_std)
+            checkpoints = self.selection.checkpoints_of(learner.train(task, world, rng, start, coach), report)
+            if start is not None:
+                checkpoints = [start, *(kept._replace(steps=start.steps + kept.steps) for kept in checkpoints)]
+            report("choosing a checkpoint", None)
+            sensing = [Sensing(PolicyController.of(kept, world), course.sensors) for kept in checkpoints]
+            steps = [kept.steps for kept in checkpoints]
+            best, evidence = self.selection.choose(steps, sensing, task, course.judge, rng)
+            return checkpoints[best], evidence
 
-        report("choosing a checkpoint", None)
-        controllers = [PolicyController.of(snapshot, world) for snapshot in checkpoints]
-        sensing = [Sensing(controller, course.sensors) for controller in controllers]
-        best, evidence = self.selection.choose([kept.steps for kept in checkpoints], sensing, task, course.judge, rng)
-        return Trained(controllers[best], {"first_log_std": log_std, **evidence}).explained(decisions)
+        log_std = self.learner.log_std[0] if log_std is None else log_std
+        start = None if first is None else Snapshot(0.0, 0, None, 0.0, first.scaler, first.policy)
+        best, evidence = trained(self.learner, start, log_std)
+        chosen = evidence["chosen"]
+        if self.encore_share and (not chosen["safe"] or chosen["early_termination_rate"] > SHAKY_FAILURE_RATE):
+            decisions.append(
+                f"Trained {self.encore_share:.0%} longer: the best checkpoint had cost {chosen['cost_mean']:.3g}, "
+                f"and {chosen['early_termination_rate']:.1%} of its trials ended early."
+            )
+            # Falls teach only if they happen, so the noise goes back up half way.
+            noise = (log_std + self.learner.log_std[1]) / 2
+            start = best._replace(
+                policy=ClippedGaussian(best.policy.net, np.full(world.actions.size, noise, np.float32))
+            )
+            steps = math.ceil(self.encore_share * self.learner.steps)
+            best, evidence = trained(replace(self.learner, steps=steps), start, noise)
+        return Trained(PolicyController.of(best, world), {"first_log_std": log_std, **evidence}).explained(decisions)
