@@ -24,7 +24,7 @@ from safeshift.methods.sim_to_real.split import LEAST_EPISODES
 from safeshift.methods.sim_to_real.warm_start import Trial, warm_start
 from safeshift.nets.policy import ClippedGaussian
 
-SHAKY_FAILURE_RATE = 0.02
+SHAKY_FAILURE_RATE = 0.015
 """A checkpoint chosen for its trials looks better in them than it is, so this is well under the verdict's limit."""
 
 REFINER = PPOLagrangian(

@@ -45,14 +45,16 @@ class WarmStart(NamedTuple):
 
 
 def warm_start(clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.random.Generator) -> WarmStart:
-    """The best clone, unless doing nothing is as good, with the most noise that it can bear.
+    """The last clone that does about as well as any, unless doing nothing does too, with the most noise it can bear.
 
     More noise explores further, but noise that wrecks the gait teaches only caution.
     """
     actions = world.actions
     idle = trial.usual_return(world, lambda state: actions.to_physical(np.zeros((len(state), actions.size))))
     returns = [trial.usual_return(world, clone.controller.act) for clone in clones]
-    (controller, source), best = clones[int(np.argmax(returns))], max(returns)
+    best = max(returns)
+    # A clone of more episodes has seen more ways to recover, which a few trials rarely show.
+    controller, source = clones[np.flatnonzero(np.array(returns) >= best - NOTABLE_SHARE * abs(best))[-1]]
     if best <= idle + NOTABLE_SHARE * abs(idle):
         return WarmStart(None, None, "Started from scratch: imitating the logs earned little more than doing nothing.")
     for log_std in LOG_STD_LADDER:
