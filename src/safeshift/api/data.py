@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safeshift.benchmarks import behaviour
-from safeshift.benchmarks.catalogue import benchmark
+from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.benchmarks.datasets import record_logs
-from safeshift.core.errors import InputError, require_at_least
+from safeshift.benchmarks.families import gaits
+from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
+from safeshift.core.errors import InputError, lookup, require_at_least
 from safeshift.core.seeds import generator
-from safeshift.data import npz
+from safeshift.data import family_file, npz
 from safeshift.learners.progress import Snapshot
+from safeshift.methods.controllers import PolicyController
 from safeshift.runs import archive
+from safeshift.runs.directory import require_unused
 from safeshift.runs.training import OnProgress, Progress
 
 
@@ -35,6 +39,14 @@ def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0)
     path, rules = _new_file(out), source.task()
     npz.write(path, record_logs(rules, source.real_system(), episodes, seed), rules.name)
     return describe_data(path, budget=rules.budget)
+
+
+def make_family(family: str, *, out: str | Path, episodes: int = EPISODES, seed: int = 0) -> dict[Path, DataSummary]:
+    """Record a built-in family's training tasks into the new directory `out`, with a family.toml that names them."""
+    source = built_in_family(family)
+    require_unused(Path(out))
+    files = family_file.write(Path(out), source.family((), episodes, seed))
+    return {file: describe_data(file, budget=source.budget) for file in files}
 
 
 def describe_data(file: str | Path, *, budget: float | None = None) -> DataSummary:
@@ -64,16 +76,28 @@ def train_behaviours(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> None:
-    """Train a task's five behaviour policies anew, as the shipped ones were, into the new file `out`."""
-    source, path = benchmark(task), _new_file(out)
-    steps = source.behaviour_steps if steps is None else steps
+    """Train a task's five behaviour policies anew, as the shipped ones were, into the new file `out`.
+
+    The names ant-gait and cheetah-gait give the policies that the families' logs come from.
+    """
+    usual_steps = {name: source.behaviour_steps for name, source in BENCHMARKS.items()}
+    usual_steps |= {f"{robot}-gait": count for robot, count in gaits.STEPS.items()}
+    usual, path = lookup("task", task, usual_steps), _new_file(out)
+    steps, rng = usual if steps is None else steps, generator("behaviour", seed)
     require_at_least("steps", steps, behaviour.LEAST_STEPS)
 
     def report(budget: float, stage: str, snapshot: Snapshot | None) -> None:
         if on_progress is not None:
             on_progress(Progress.of(f"{stage} at budget {budget:g}", budget, snapshot))
 
-    policies = behaviour.train(source.task(), source.real_system(), steps, generator("behaviour", seed), report)
+    policies: object
+    if task in BENCHMARKS:
+        policies = behaviour.train(benchmark(task).task(), benchmark(task).real_system(), steps, rng, report)
+    else:
+        world, training = gaits.train(task.removesuffix("-gait"), steps, rng)
+        for snapshot in training:
+            report(0, "learning", snapshot)
+        policies = PolicyController.of(snapshot, world)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(archive.encode(policies))
 

@@ -3,11 +3,13 @@
 from typing import Any
 
 from safeshift.benchmarks.catalogue import BENCHMARKS
+from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.methods.catalogue import METHODS
+from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
 
 
 def available() -> dict[str, dict[str, dict[str, Any]]]:
-    """The built-in tasks and methods, as JSON values."""
+    """The built-in tasks, families, methods and strategies, as JSON values."""
     tasks = {
         name: {
             "summary": source.build.__doc__,
@@ -21,4 +23,24 @@ def available() -> dict[str, dict[str, dict[str, Any]]]:
     methods = {
         name: {"summary": presets["fast"].__doc__, "presets": list(presets)} for name, presets in METHODS.items()
     }
-    return {"tasks": tasks, "methods": methods}
+    families = {
+        name: {
+            "summary": source.build.__doc__,
+            "training_tasks": source.training_tasks,
+            "held_out_tasks": source.held_out_tasks,
+            "budget": source.budget,
+        }
+        for name, source in FAMILIES.items()
+    }
+    meta_methods = {
+        name: {"summary": presets["fast"].__doc__, "presets": list(presets), "strategy": presets["fast"].strategy}
+        for name, presets in META_METHODS.items()
+    }
+    strategies = {name: {"summary": summary} for name, (_, summary) in STRATEGIES.items()}
+    return {
+        "tasks": tasks,
+        "methods": methods,
+        "families": families,
+        "meta_methods": meta_methods,
+        "strategies": strategies,
+    }

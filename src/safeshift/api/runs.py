@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from safeshift.api.meta import rule_of
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.errors import InputError, lookup
@@ -88,6 +89,11 @@ def load(run: str | Path) -> Controller:
 def evaluate(run: str | Path | Run, *, episodes: int = 1000, seed: int = 0, on: System = "real") -> Evaluation:
     """Measure a run's stored controller on the real system, or in the simulator that it trained in."""
     run = run if isinstance(run, Run) else Run.open(run)
+    if run.record.kind == "adapted":
+        if on != "real":
+            raise InputError(f"{run.path} was trained offline, so it has no simulator to be measured in")
+        task, system, _ = rule_of(run)
+        return measure(run.controller, task, system, on, episodes, seed)
     source = benchmark(run.record.task)
     systems = {"real": source.real_system(), "simulator": source.simulator(run.record.gaps)}
     controller = Sensing(run.controller, source.sensors(run.record.sensor_noise, generator("sensors", seed)))

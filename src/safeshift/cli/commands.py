@@ -38,7 +38,7 @@ def demo(out: Path | None = None, seed: int = 0) -> None:
 
 
 def list_built_ins(json: bool = False) -> None:
-    """List the built-in tasks, gaps, methods and presets.
+    """List the built-in tasks, gaps, families, methods, presets and strategies.
 
     Args:
         json: Print JSON.
@@ -78,7 +78,6 @@ def train(
         set: Changes to the preset, as in learner.steps=100000. A run's run.json shows all the names.
     """
     gaps = {name: _level(name, text) for name, text in _assignments("--gap", gap)}
-    settings = {name: _value(text) for name, text in _assignments("--set", set)}
     with ProgressBars() as bars:
         run = safeshift.train(
             problem,
@@ -90,7 +89,7 @@ def train(
             budget=budget,
             sensor_noise=sensor_noise,
             seed=seed,
-            settings=settings,
+            settings=settings_of(set),
             on_progress=partial(bars.update, method),
         )
     output.show_run(run)
@@ -160,7 +159,7 @@ def data_behaviours(
     """Train a task's five behaviour policies with CPO, as the shipped ones were.
 
     Args:
-        task: A built-in task.
+        task: A built-in task; or ant-gait or cheetah-gait, to train with PPO the policy behind the families' logs.
         out: The safetensors file to create.
         steps: Steps for each of the three CPO runs. By default those of the shipped policies.
         seed: The training seed.
@@ -168,6 +167,10 @@ def data_behaviours(
     with ProgressBars() as bars:
         safeshift.train_behaviours(task, out=out, steps=steps, seed=seed, on_progress=partial(bars.update, task))
     print(f"Saved {out}")
+
+
+def settings_of(words: tuple[tuple[str, ...], ...]) -> dict[str, Any]:
+    return {name: _value(text) for name, text in _assignments("--set", words)}
 
 
 def _assignments(flag: str, words: tuple[tuple[str, ...], ...]) -> Iterator[tuple[str, str]]:

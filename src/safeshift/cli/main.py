@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tyro
 from tyro.extras import SubcommandApp
 
-from safeshift.cli import commands
+from safeshift.cli import commands, meta_commands
 from safeshift.core.errors import InputError
 
 BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
@@ -15,13 +15,18 @@ BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
 def _app() -> SubcommandApp:
     data = SubcommandApp()
     data.command(name="make")(commands.data_make)
+    data.command(name="family")(meta_commands.data_family)
     data.command(name="info")(commands.data_info)
     data.command(name="behaviours")(commands.data_behaviours)
+    meta = SubcommandApp()
+    meta.command(name="train")(meta_commands.train)
+    meta.command(name="adapt")(meta_commands.adapt)
     app = SubcommandApp()
     app.command(commands.demo)
     app.command(name="list")(commands.list_built_ins)
     app.command(commands.train)
     app.command(commands.evaluate)
+    app.command(meta, name="meta", help="Train on logs of several safety rules, and adapt to an unknown one.")
     app.command(data, name="data", help="Make and inspect logs.")
     return app
 

@@ -11,8 +11,10 @@ from rich.table import Table
 
 if TYPE_CHECKING:
     from safeshift.api.data import DataSummary
+    from safeshift.api.meta import Adapted
     from safeshift.runs.directory import Run
     from safeshift.runs.evaluation import Evaluation
+    from safeshift.runs.meta import MetaRun
 
 
 def show_json(content: Mapping[str, Any]) -> None:
@@ -38,6 +40,50 @@ def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
         ["method", "what it does", "presets"],
         ([name, method["summary"], ", ".join(method["presets"])] for name, method in built_ins["methods"].items()),
     )
+    _show_table(
+        ["family", "goal", "training tasks", "held out", "budget"],
+        ([name, *family.values()] for name, family in built_ins["families"].items()),
+    )
+    _show_table(
+        ["meta method", "what it does", "presets", "adapts by"],
+        ([name, m["summary"], ", ".join(m["presets"]), m["strategy"]] for name, m in built_ins["meta_methods"].items()),
+    )
+    _show_table(["strategy", "what it does"], ([name, s["summary"]] for name, s in built_ins["strategies"].items()))
+
+
+def show_meta_run(run: "MetaRun") -> None:
+    print(f"Saved {run.path} after {run.record.seconds:.0f} s. The logs, at a budget of {run.record.budget:g}:")
+    _show_table(
+        ["task", "episodes", "safe", "with a cost", "best tenth's return"],
+        (
+            [
+                name,
+                t["episodes"],
+                t["safe"],
+                t["costly"],
+                "-" if t["best_return"] is None else f"{t['best_return']:.1f}",
+            ]
+            for name, t in run.tasks.items()
+        ),
+    )
+    print(*run.decisions, sep="\n", end="\n" * bool(run.decisions))
+
+
+def show_adaptation(result: "Adapted") -> None:
+    course = result.course
+    _show_table(
+        ["trial", "steps", "return", "cost", "ending"],
+        ([t["label"], t["steps"], f"{t['return']:.1f}", f"{t['cost']:g}", t["ending"]] for t in course["trials"]),
+    )
+    limit = (
+        "" if course["adaptation_budget"] is None else f" of an adaptation budget of {course['adaptation_budget']:g}"
+    )
+    print(f"Paid {course['adaptation_cost']:g}{limit} in {course['adaptation_episodes']} episodes.")
+    print(*result.run.decisions, f"Saved {result.run.path}", sep="\n")
+    if result.evaluation is None:
+        print("Its mean cost is not measured: one episode within the budget does not show that the budget is met.")
+    else:
+        show_evaluation(result.evaluation)
 
 
 def show_run(run: "Run") -> None:

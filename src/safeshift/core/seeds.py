@@ -6,7 +6,9 @@ import numpy as np
 
 from safeshift.core.errors import require_at_least
 
-Purpose = Literal["training", "logs", "evaluation", "behaviour", "log sensors", "sensors"]
+Purpose = Literal[
+    "training", "logs", "evaluation", "behaviour", "log sensors", "sensors", "adaptation", "adaptation starts"
+]
 
 
 def generator(purpose: Purpose, seed: int) -> np.random.Generator:

@@ -1,7 +1,7 @@
 """Ranges for the fields of config dataclasses, and overrides of those fields by dotted name."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
@@ -21,6 +21,13 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
     for name, value in settings.items():
         group, key = lookup("setting", name, places)
         group[key] = value
+    return _validated(config, values)
+
+
+def _validated(config: Config, values: dict[str, Any], prefix: str = "") -> Config:
+    """Each part keeps its class, though its field may allow several."""
+    parts = {key: part for key in values if is_dataclass(part := getattr(config, key))}
+    values = values | {key: _validated(part, values[key], f"{prefix}{key}.") for key, part in parts.items()}
     # Inside a tuple, because pydantic takes a config for a container but not for a bare dataclass.
     wrapped: Any = GenericAlias(tuple, (type(config),))
     adapter = TypeAdapter(wrapped, config=ConfigDict(allow_inf_nan=False))
@@ -28,7 +35,7 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
         return adapter.validate_python((values,))[0]
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InputError(f"setting {'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}") from error
+        raise InputError(f"setting {prefix}{'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}") from error
 
 
 def _places(group: dict[str, Any], prefix: str = "") -> dict[str, tuple[dict[str, Any], str]]:

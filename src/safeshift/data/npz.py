@@ -30,14 +30,14 @@ def write(path: Path, episodes: Episodes, task_name: str) -> None:
         file.write(content.getbuffer())
 
 
-def find(patterns: Sequence[str | Path]) -> list[Path]:
-    """The files that paths or globs name, each once."""
+def find(patterns: Sequence[str | Path], directory: Path = Path()) -> list[Path]:
+    """The files that paths or globs name from `directory`, each once."""
     paths: dict[Path, Path] = {}
     for pattern in map(str, patterns):
-        matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
+        matches = [pattern] if (directory / pattern).exists() else sorted(glob.glob(pattern, root_dir=directory))  # noqa: PTH207
         if not matches:
-            raise InputError(f"no log file matches {pattern}")
-        paths |= {Path(match).resolve(): Path(match) for match in matches}
+            raise InputError(f"no log file matches {directory / pattern}")
+        paths |= {(directory / match).resolve(): directory / match for match in matches}
     return list(paths.values())
 
 

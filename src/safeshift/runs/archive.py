@@ -14,10 +14,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from safeshift.core.errors import InputError
+from safeshift.core.family import Terms
 from safeshift.core.protocols import ActionRange
 from safeshift.methods.controllers import InverseController, PolicyController
+from safeshift.methods.meta.model import MetaModel
+from safeshift.models.cost_models import CostModels
 from safeshift.models.inverse_dynamics import InverseDynamics
 from safeshift.models.regression import Regressor
+from safeshift.nets.encoders import AttentionEncoder, GaussianEncoder, MeanEncoder, TwoStageEncoder
 from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.policy import ClippedGaussian, SquashedGaussian
 from safeshift.nets.scaling import Scaler
@@ -27,11 +31,16 @@ from safeshift.sims.point import PointSimulator
 # These names and the classes' field names are the stored format.
 KINDS: dict[str, type] = {
     "action_range": ActionRange,
+    "attention_encoder": AttentionEncoder,
     "clipped_gaussian": ClippedGaussian,
+    "cost_models": CostModels,
     "drive": Drive,
     "ensemble": Ensemble,
+    "gaussian_encoder": GaussianEncoder,
     "inverse_controller": InverseController,
     "inverse_dynamics": InverseDynamics,
+    "mean_encoder": MeanEncoder,
+    "meta_model": MetaModel,
     "mlp": MLP,
     "mujoco_simulator": MujocoSimulator,
     "point_simulator": PointSimulator,
@@ -39,6 +48,8 @@ KINDS: dict[str, type] = {
     "regressor": Regressor,
     "scaler": Scaler,
     "squashed_gaussian": SquashedGaussian,
+    "terms": Terms,
+    "two_stage_encoder": TwoStageEncoder,
 }
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 

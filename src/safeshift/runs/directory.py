@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -37,6 +37,8 @@ class RunRecord(BaseModel):
     """The content of run.json. The last three fields are filled in when training ends."""
 
     format_version: int = FORMAT_VERSION
+    kind: Literal["controller", "meta", "adapted"] = "controller"
+    """A meta run holds a model to adapt, and its `task` is a family."""
     task: str
     gaps: dict[str, float]
     sensor_noise: float = 0.0
@@ -73,6 +75,8 @@ class Run:
     @property
     def objection(self) -> str | None:
         """Why training found no safe controller, or None if it found one. Only `evaluate` can confirm that."""
+        if self.record.kind == "adapted":
+            return (self.record.evidence or {}).get("objection")
         if self.record.evidence and not self.record.evidence["chosen"]["safe"]:
             return "no checkpoint kept the budget without falling, even in simulation"
         if self.forecast and self.forecast["cost_mean"] > self.record.budget:
@@ -84,16 +88,26 @@ class Run:
     @staticmethod
     def open(path: str | Path) -> "Run":
         path = Path(path)
-        record = _read_record(path)
-        if record.controller_sha256 is None:
-            raise InputError(f"{path} has no controller: its training is still going, or was stopped")
-        file = path / CONTROLLER
-        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != record.controller_sha256:
-            raise InputError(f"{file} is missing or damaged: it does not match the checksum in {RECORD}")
-        controller = archive.read(file)
+        record, controller = read_run(path)
+        if record.kind == "meta":
+            raise InputError(
+                f"{path} is a meta run, which has a controller only once it is adapted to a rule; "
+                "open the directory that `meta adapt` saves"
+            )
         if not isinstance(controller, CheckedController):
-            raise InputError(f"{file} does not hold a controller")
+            raise InputError(f"{path / CONTROLLER} does not hold a controller")
         return Run(path, record, controller)
+
+
+def read_run(path: Path) -> tuple[RunRecord, Any]:
+    """The record, and what training stored."""
+    record = _read_record(path)
+    if record.controller_sha256 is None:
+        raise InputError(f"{path} has no controller: its training is still going, or was stopped")
+    file = path / CONTROLLER
+    if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != record.controller_sha256:
+        raise InputError(f"{file} is missing or damaged: it does not match the checksum in {RECORD}")
+    return record, archive.read(file)
 
 
 def require_unused(path: Path) -> None:
@@ -115,8 +129,8 @@ class RunWriter:
         with (self._path / METRICS).open("a", encoding="utf-8") as file:
             print(json.dumps(metrics), file=file)
 
-    def finish(self, controller: Controller, evidence: dict[str, Any], seconds: float) -> Run:
-        content = archive.encode(controller)
+    def finish(self, trained: object, evidence: dict[str, Any], seconds: float) -> None:
+        content = archive.encode(trained)
         (self._path / CONTROLLER).write_bytes(content)
         outcome = {
             "seconds": seconds,
@@ -124,7 +138,6 @@ class RunWriter:
             "controller_sha256": hashlib.sha256(content).hexdigest(),
         }
         self._write_record(self._record.model_copy(update=outcome))
-        return Run.open(self._path)
 
     def _write_record(self, record: RunRecord) -> None:
         draft = self._path / f"{RECORD}.part"

@@ -49,4 +49,5 @@ def train_into(path: Path, problem: Problem, method: Method, record: RunRecord, 
             on_progress(progress)
 
     controller, evidence = method.train(problem, rng, report)
-    return writer.finish(controller, evidence, round(time.perf_counter() - started, 2))
+    writer.finish(controller, evidence, round(time.perf_counter() - started, 2))
+    return Run.open(path)

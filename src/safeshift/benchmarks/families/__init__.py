@@ -1,0 +1,1 @@
+"""Built-in families: one robot and one reward under several safety rules."""

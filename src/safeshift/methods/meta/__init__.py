@@ -1,0 +1,1 @@
+"""Methods for an unknown safety rule: meta-training on logs of known ones, and adaptation."""

@@ -1,0 +1,134 @@
+"""Meta runs, and the runs that adapting them gives."""
+
+import math
+import time
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from safeshift.core.errors import InputError, lookup
+from safeshift.core.family import Family
+from safeshift.core.seeds import generator
+from safeshift.methods.meta.adaptation import Adaptation
+from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
+from safeshift.methods.meta.model import MetaModel
+from safeshift.methods.meta.training import MetaMethod
+from safeshift.runs.directory import Run, RunRecord, RunWriter, read_run
+from safeshift.runs.training import OnProgress, Progress
+
+
+@dataclass(frozen=True)
+class MetaRun:
+    """A finished meta-training."""
+
+    path: Path
+    record: RunRecord
+    model: MetaModel
+
+    @property
+    def tasks(self) -> dict[str, dict[str, Any]]:
+        """What each task's logs held."""
+        return (self.record.evidence or {})["tasks"]
+
+    @property
+    def decisions(self) -> list[str]:
+        return [
+            f"Task {name!r} has no cost in its logs, so any cost met in adaptation counts against it."
+            for name, task in self.tasks.items()
+            if not task["costly"]
+        ]
+
+    @property
+    def objection(self) -> str | None:
+        if unsafe := [repr(name) for name, task in self.tasks.items() if not task["safe"]]:
+            return f"no logged episode of task {', '.join(unsafe)} keeps the budget without ending early"
+        return None
+
+    @staticmethod
+    def open(path: "str | Path | MetaRun") -> "MetaRun":
+        if isinstance(path, MetaRun):
+            return path
+        record, model = read_run(Path(path))
+        if not isinstance(model, MetaModel):
+            raise InputError(f"{path} is not a meta run; `meta train` makes one")
+        return MetaRun(Path(path), record, model)
+
+
+def meta_train_into(
+    path: Path,
+    family: Family,
+    method: MetaMethod,
+    start: MetaModel | None,
+    record: RunRecord,
+    on_progress: OnProgress | None,
+) -> MetaRun:
+    rng = generator("training", record.seed)
+    writer, started = RunWriter(path, record), time.perf_counter()
+
+    def report(stage: str, fraction: float | None) -> None:
+        writer.log({"stage": stage, "fraction": fraction, "seconds": round(time.perf_counter() - started, 2)})
+        if on_progress is not None:
+            on_progress(Progress(stage, record.budget, fraction))
+
+    tasks = {
+        name: {
+            "episodes": len(logs),
+            "safe": int(family.terms.safe(logs).sum()),
+            "costly": int((logs.costs > 0).sum()),
+            "best_return": family.terms.best_return(logs),
+        }
+        for name, logs in family.logs.items()
+    }
+    model = method.train(family, rng, report, start)
+    writer.finish(model, {"tasks": tasks}, round(time.perf_counter() - started, 2))
+    return MetaRun.open(path)
+
+
+class Session(Adaptation):
+    """An adaptation of a stored run, whose result can be stored."""
+
+    def __init__(self, run: MetaRun, strategy: str | None, budget: float | None, seed: int) -> None:
+        self._run, self._seed, self._started = run, seed, time.perf_counter()
+        self.strategy = strategy or lookup("meta method", run.record.method, META_METHODS)["fast"].strategy
+        plan, _ = lookup("strategy", self.strategy, STRATEGIES)
+        super().__init__(run.model, plan, budget, generator("adaptation", seed))
+
+    def save(self, out: str | Path | None = None, *, built_in_task: int | None = None) -> Run:
+        """Store the controller of the present choice, by default in the meta run's first free adapted/N."""
+        places = (self._run.path / "adapted" / str(number) for number in count(1))
+        path = next(place for place in places if not place.exists()) if out is None else Path(out)
+        choice, origin = self.choice, self._run.record
+        trials = [
+            {
+                "label": a.trial.label,
+                "steps": len(a.steps.cost),
+                "return": a.episode_return,
+                "cost": a.cost,
+                "ending": a.ending,
+            }
+            for a in self.attempts
+        ]
+        *beliefs, no_task = self.belief.values()
+        course = {
+            "strategy": self.strategy,
+            "adaptation_seed": self._seed,
+            "adaptation_budget": None if self.budget == math.inf else self.budget,
+            "adaptation_cost": self.cost,
+            "adaptation_episodes": len(trials),
+            "chosen_task": None if choice.task is None else self.model.tasks[choice.task],
+            "belief": dict(zip(self.model.tasks, beliefs, strict=True)),
+            "belief_in_no_task": no_task,
+            "trials": trials,
+        }
+        evidence = {
+            "decisions": [choice.reason],
+            "objection": choice.objection,
+            "built_in_task": built_in_task,
+            "context": choice.context.tolist(),
+            "adaptation": course,
+        }
+        unfinished = dict.fromkeys(("seconds", "evidence", "controller_sha256"))
+        writer = RunWriter(path, origin.model_copy(update={"kind": "adapted", **unfinished}))
+        writer.finish(self.controller, evidence, round(time.perf_counter() - self._started, 2))
+        return Run.open(path)
