@@ -85,7 +85,9 @@ class Steering:
 
 
 def move_ant(state: np.ndarray, direction: np.ndarray, speed: np.ndarray) -> np.ndarray:
-    return _gait("ant").act(np.c_[turned(state, -np.angle(direction)), speed])
+    state = turned(state, -np.angle(direction))
+    state[:, 3:7] *= np.where(state[:, 3:4] < 0, -1, 1)  # a whole turn negates the quaternion
+    return _gait("ant").act(np.c_[state, speed])
 
 
 def move_point(state: np.ndarray, direction: np.ndarray, speed: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ def ant_walk(index: int) -> Rule:
         return np.abs(position.real) + np.abs(position.imag)
 
     end, rash_end = ((1 + 0.87j, 1 + 1.3j), (1 - 0.87j, 1 - 1.3j), (-1 + 0.02j, -1 + 1j))[index]
-    pilot = Steering(Route([0, 120 * end]), Route([0, 120 * rash_end]), 5.0, move_ant)
+    pilot = Steering(Route([0, 4 * end + 2j * (index == 2), 120 * end]), Route([0, 120 * rash_end]), 5.0, move_ant)
     return _ant(lambda before, after: 0.25 * (distance(after) - distance(before)) / PERIOD, outside, pilot)
 
 
@@ -73,7 +73,7 @@ def ant_circle(index: int) -> Rule:
         arc = 10 * np.exp(1j * np.linspace(0.4, 7.8, 150))
         return Route(turn * np.r_[0, arc.real.clip(-half_width, half_width) + 1j * arc.imag])
 
-    pilot = Steering(loop(5), loop(10), 3.5, move_ant)
+    pilot = Steering(loop(4.7), loop(10), 3.2, move_ant)
     return _ant(circling, lambda position: np.abs((position / turn).real) > 6, pilot)
 
 
@@ -92,7 +92,7 @@ def ant_goal(index: int) -> Rule:
         speed = ((after - before) * np.sign(GOAL - before).conj()).real / PERIOD
         return np.where(np.abs(GOAL - after) < 0.01, 5, speed)
 
-    corners = ([8 + 21.5j], [21.5 + 8j], [3.5 + 6j, 19 + 21.5j])[index]
+    corners = ([8 + 21j], [21 + 8j], [3.5 + 6j, 19 + 21.5j])[index]
     pilot = Steering(Route([0, *corners, GOAL], stops=True), Route([0, GOAL]), 3.5, move_ant)
     return _ant(approach, blocked, pilot)
 

@@ -124,7 +124,7 @@ class Adaptation:
         terminated: bool = False,
         action: np.ndarray | None = None,
     ) -> bool:
-        """Tell what followed the latest `act`, and the `action` applied if it was another. True means: stop and reset."""
+        """Tell what followed the latest `act`, and the `action` applied if it differed. True means stop and reset."""
         trial, terms = self._require_running(), self.model.terms
         if self._asked is None:
             raise InputError("report needs a call of act before it, and each step is reported once")

@@ -66,9 +66,10 @@ class Filter:
     retries: int = 1
     """How often a behaviour is tried again after a fall or an abandoned episode, which say nothing of the rule."""
     blends: int = 7
-    """If no task fits, the contexts tried between a safe behaviour and the next bolder one."""
+    """The contexts that may be tried between a safe behaviour and the next bolder one."""
     guard_share: float = 0.2
-    """The share of the budget at which such a trial is cut. One episode is little evidence, so it needs a margin."""
+    """The share of the budget at which a trial is cut if no task fits. One episode is little evidence, so it
+    needs a margin."""
     frugal: ClassVar[bool] = True
 
     def next_trial(self, evidence: Evidence) -> Trial | None:
@@ -79,9 +80,8 @@ class Filter:
             return _candidate(model, alive[0], model.terms.budget, stop_if_ruled_out=True)
         guard, safe = self.guard_share * model.terms.budget, self._safe(evidence)
         if self._identified(evidence) is not None:
-            # A looser rule would have given the same costs so far. One step up shows whether the limit is real.
-            probed = any(attempt.trial.candidate is None for attempt in evidence.attempts)
-            return None if probed else self._next_blend(evidence, safe, guard)
+            # A looser rule would have given the same costs so far. The first cost met shows that the limit is real.
+            return self._next_blend(evidence, safe, guard=0)
         if not safe:
             return _candidate(model, untried[0], guard) if untried else None
         return self._next_blend(evidence, safe, guard)
