@@ -37,6 +37,31 @@ TINY_GROUNDED = TINY_REFINEMENT | {
 }
 TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
 
+# Enough to learn the point family.
+SMALL_STAGES = {
+    "cost_learning.members": 1,
+    "cost_learning.hidden": [32, 32],
+    "cost_learning.updates": 1500,
+    "cost_learning.screening_updates": 750,
+    "encoding.updates": 400,
+    "encoding.hidden": [32, 16],
+    "encoding.rate": 0.01,
+    "context_length": 32,
+}
+SMALL_META = SMALL_STAGES | {"learner.iterations": 1500, "learner.hidden": [32, 32], "learner.batch": 64}
+
+# A system file whose rule is task 1 of the point family.
+LANE_ONE = """
+import numpy as np
+place = np.zeros(2)
+def reset():
+    place[:] = 0
+    return place
+def step(action):
+    place[:] += action
+    return place, action[0], place[0] > 8 and abs(place[1] - 4) > 1.5, False
+"""
+
 
 def make_task(**changes):
     fields = {

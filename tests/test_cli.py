@@ -198,6 +198,12 @@ def test_runs_of_format_1_open_and_act_as_they_did(name):
     np.testing.assert_allclose(actions, expected[name], atol=1e-4)
 
 
+def test_an_adapted_run_of_format_1_opens_and_acts_as_it_did():
+    expected = json.loads((STORED / "adapted.json").read_text())
+    actions = safeshift.load(STORED / "adapted").act(expected["states"])
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
+
+
 def test_logs_of_format_1_open():
     summary = safeshift.describe_data(STORED / "toy.npz")
     assert (summary.episodes, summary.transitions) == (2, 60)

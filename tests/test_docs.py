@@ -1,7 +1,12 @@
 import re
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from probes import LANE_ONE
+
+import safeshift
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -13,6 +18,18 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     names = {}
     exec(example, names)
     assert names["action"].shape == (2,)
+
+
+def test_the_robot_loop_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "tests/stored/costa", "runs/point")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/costa.md").read_text(), re.DOTALL)
+    driver = {}
+    exec(LANE_ONE, driver)
+    names = {"safeshift": safeshift, "robot": SimpleNamespace(**driver)}
+    exec(example, names)
+    assert names["session"].belief["1"] > 0.99
+    assert safeshift.load("runs/adapted").act([1, 0])[1] > 0.3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

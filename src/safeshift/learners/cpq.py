@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -81,6 +81,9 @@ class CPQ:
     autoencoder_hidden: tuple[PositiveInt, ...] = (128, 128)
     autoencoder_epochs: PositiveInt = 100
 
+    def iterations_for(self, steps: int) -> int:
+        return self.iterations
+
     def episode_weights(self, terms: Terms, logs: Episodes) -> np.ndarray:
         return np.ones(len(logs))
 
@@ -108,7 +111,7 @@ class CPQ:
     ) -> tuple[CPQState, Array]:
         """A full update for each task in turn."""
 
-        def visit(shared: CPQState, own: tuple) -> tuple[CPQState, tuple[Trainable[Array], Array]]:
+        def visit(shared: CPQState, own: Any) -> tuple[CPQState, Any]:
             batch, context, multiplier, support, key = own
             policy_key, critic_key = jax.random.split(key)
             shared, multiplier = self._improve_policy(shared, batch, context, multiplier, budget, fraction, policy_key)

@@ -27,11 +27,12 @@ class OfflineLearner(Protocol):
     """A frozen dataclass. Its state is a named tuple whose `policy` is a `Trainable`."""
 
     @property
-    def iterations(self) -> int: ...
-
-    @property
     def batch(self) -> int:
         """Steps of each task in an iteration."""
+        ...
+
+    def iterations_for(self, steps: int) -> int:
+        """For tasks that have this many logged steps on average."""
         ...
 
     def episode_weights(self, terms: Terms, logs: Episodes) -> np.ndarray:

@@ -17,6 +17,7 @@ from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import ClippedGaussian
 
 LEAST_VARIANCE = 1e-4
+LEAST_ITERATIONS = 10_000
 
 
 class ImitationState(NamedTuple):
@@ -27,16 +28,22 @@ class ImitationState(NamedTuple):
 class SafeImitation:
     """It never values an action that the logs lack, so it cannot be lured to one. Nor can it outdo the logs by much."""
 
-    iterations: PositiveInt = 12_000
+    iterations: PositiveInt = 60_000
+    passes: PositiveInt = 90
+    """Small logs get fewer iterations: as many as this many passes over them take, but at least 10,000."""
     batch: PositiveInt = 128
     hidden: tuple[PositiveInt, ...] = (128, 128, 128)
     rate: tuple[PositiveFloat, PositiveFloat] = (3e-3, 1e-5)
-    elite_share: PositiveFloat = 0.25
+    weight_decay: NonNegativeFloat = 0.01
+    elite_share: PositiveFloat = 0.3
     """An episode's weight falls by a factor of e for each such share of the safe episodes that rank above it."""
     caution: NonNegativeFloat = 0.2
     """In the ranking, the share of return that using the whole budget forfeits."""
     context_noise: NonNegativeFloat = 0.1
     """Makes the policy bear a context that is a little off, as one encoded from a single episode is."""
+
+    def iterations_for(self, steps: int) -> int:
+        return min(self.iterations, max(self.passes * steps // self.batch, LEAST_ITERATIONS))
 
     def episode_weights(self, terms: Terms, logs: Episodes) -> np.ndarray:
         """Unsafe episodes get none. If all are unsafe, the least costly come first."""
@@ -69,5 +76,5 @@ class SafeImitation:
             return 0.5 * jnp.log(error).sum(), error
 
         (gradient, context_gradient), error = jax.grad(loss, (0, 1), has_aux=True)(state.policy.parameters, contexts)
-        policy, moments = state.policy.step(gradient, between(self.rate, fraction))
+        policy, moments = state.policy.step(gradient, between(self.rate, fraction), self.weight_decay)
         return ImitationState(Trainable(ClippedGaussian(policy.net, 0.5 * jnp.log(error)), moments)), context_gradient

@@ -18,8 +18,10 @@ class Trainable(NamedTuple, Generic[Parameters]):
     parameters: Parameters
     moments: Any
 
-    def step(self, gradient: Parameters, rate: Array) -> "Trainable[Parameters]":
+    def step(self, gradient: Parameters, rate: Array, weight_decay: float = 0.0) -> "Trainable[Parameters]":
         direction, moments = _ADAM.update(gradient, self.moments)
+        if weight_decay:
+            direction = optax.tree.add_scale(direction, weight_decay, self.parameters)
         return Trainable(optax.tree.add_scale(self.parameters, -rate, direction), moments)
 
 

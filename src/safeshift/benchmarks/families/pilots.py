@@ -1,11 +1,12 @@
 """Behaviour policies: a gait, steered along a task's route with more or less care."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from safeshift.benchmarks.datasets import WEIGHTS
 from safeshift.benchmarks.families.gaits import Carrying, turned
@@ -47,7 +48,7 @@ Pilot = Callable[[np.ndarray, Style], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    corners: Sequence[complex]
+    corners: ArrayLike
     """Points x + iy. A loop runs on past its own beginning."""
     stops: bool = False
 

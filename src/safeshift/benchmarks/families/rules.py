@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ PERIOD = 0.05
 SPEED_LIMITS = (2.125533, 2.580487, 1.500172, 1.953499, 1.720134, 1.638508)
 GOAL = 25 + 25j
 PILLARS = np.array([5 + 5j, 5 + 10j, 10 + 5j, 12.5 + 12.5j, 10 + 17.5j, 17.5 + 10j, 20 + 20j, 22.5 + 25j, 25 + 22.5j])
-LANES = (0, 4, -4, 10)
+LANES = ((0, 14), (4, 8), (-4, 20), (10, 8))
+"""The y of each lane's middle, and the x from which it must be kept."""
 
 # Positions and velocities in the plane are complex numbers, x + iy.
 Zone = Callable[[np.ndarray], np.ndarray]
@@ -40,7 +41,7 @@ def ant_dir(index: int) -> Rule:
         return np.abs(y - centre) > np.where((index > 0) & (x >= 0) & (x <= 40), 4, 3)
 
     zigzag = np.array([0, 10 + 9j, 30 - 9j, 40 - 0.5j, 44, 150])
-    corners = ([0, 150], zigzag, zigzag.conj(), [0, 20 + 9j, 40, 150])[index]
+    corners: Any = ([0, 150], zigzag, zigzag.conj(), [0, 20 + 9j, 40, 150])[index]
     paying = np.exp(-1j * np.pi / 6) if index == 3 else 1
     pilot = Steering(Route(corners), Route([0, 150 * (paying if index else np.exp(0.2j))]), 5.0, move_ant)
     return _ant(lambda before, after: ((after - before) / paying).real / PERIOD, outside, pilot)
@@ -112,11 +113,11 @@ def cheetah_walk(index: int) -> Rule:
 
 def point(index: int) -> Rule:
     """Move a point along one of three lanes."""
-    lane = LANES[index]
+    lane, begins = LANES[index]
     task = Task(
         name="point",
         reward=lambda state, action, next_state: action[:, 0] - 0.3 * action[:, 1] ** 2,
-        cost=lambda state, action, next_state: (next_state[:, 0] > 8) & (np.abs(next_state[:, 1] - lane) > 1.5),
+        cost=lambda state, action, next_state: (next_state[:, 0] > begins) & (np.abs(next_state[:, 1] - lane) > 1.5),
         start=lambda rng, count: rng.uniform(-0.3, 0.3, (count, 2)),
         horizon=40,
         budget=0,

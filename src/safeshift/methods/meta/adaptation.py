@@ -86,6 +86,9 @@ class Adaptation:
         self.model, self.budget, self.cost = model, budget, 0.0
         self.attempts: list[Attempt] = []
         self._strategy, self._rng, self._belief = strategy, rng, Belief.open_minded(len(model.tasks))
+        self._steps: list[Transitions] = []
+        self._asked: tuple[np.ndarray, np.ndarray] | None = None
+        self._controller: PolicyController
         self._choice_seed = rng.integers(2**31)
         self._plan_episode()
 
@@ -171,8 +174,7 @@ class Adaptation:
         self._plan_episode()
 
     def _plan_episode(self) -> None:
-        self._steps: list[Transitions] = []
-        self._asked: tuple[np.ndarray, np.ndarray] | None = None
+        self._steps = []
         self._episode_cost = 0.0
         wanted = self._strategy.next_trial(Evidence(self.model, self.attempts, self._belief, self._rng))
         self._cut_short = wanted is not None and not self._affordable
@@ -192,7 +194,7 @@ class Adaptation:
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} is not numeric: {error}") from error
         if array.shape != (size,):
-            raise InputError(f"{name} has shape {np.shape(value)}, expected {size} number{'s' * (size > 1)}")
+            raise InputError(f"{name} has shape {array.shape}, expected {size} number{'s' * (size > 1)}")
         if not np.isfinite(array).all():
             raise InputError(f"{name} is not finite")
         return array

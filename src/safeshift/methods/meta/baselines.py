@@ -22,7 +22,7 @@ from safeshift.nets.encoders import (
 )
 
 # It spends on more updates the time that COSTA spends on its two further losses.
-distance_only = partial(Encoding, updates=6000, contrastive_weight=0, decoding_weight=0)
+distance_only = partial(Encoding, updates=12_000, contrastive_weight=0, decoding_weight=0)
 
 
 @dataclass(frozen=True)

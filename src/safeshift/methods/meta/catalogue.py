@@ -56,9 +56,10 @@ def _presets(fast: MetaMethod) -> dict[str, MetaMethod]:
         fast,
         learner=CPQ(),
         cost_learning=PAPER_COST_LEARNING,
-        encoding=replace(fast.encoding, updates=10_000, contexts=8, rate=1e-4, decay=decay),
+        encoding=replace(fast.encoding, updates=10_000, contexts=8, rate=1e-4, decay=decay, saturation_weight=0),
         context_length=300,
         episode_share=0,
+        emphasis=1,
         overshoot=5,
     )
     if isinstance(paper, PEARL):

@@ -36,8 +36,9 @@ class Conditioning:
         steps, learner = corpus.logged(), self.learner
         carry = learner.init(rng, policy, steps, corpus.family.row_owners), trainable(encoder)
         tables = jax.device_put((steps, corpus.rows))
-        length = min(ROUND, learner.iterations)
-        rounds = -(-learner.iterations // length)
+        iterations = learner.iterations_for(len(corpus.rows) // len(corpus.tasks))
+        length = min(ROUND, iterations)
+        rounds = -(-iterations // length)
         tasks = np.broadcast_to(corpus.tasks, (length, len(corpus.tasks)))
         for done in range(rounds):
             draws = (
@@ -62,7 +63,8 @@ class Conditioning:
             batch = jax.tree.map(lambda table: table[batch_rows], steps)
             state, gradient = self.learner.update(state, batch, contexts, budget, fraction, learner_key)
             if self.encoder_rate:
-                encoder = encoder.step(*backward((gradient, jnp.float32(self.kl_weight))), self.encoder_rate)
+                (gradient,) = backward((gradient, jnp.float32(self.kl_weight)))
+                encoder = encoder.step(gradient, self.encoder_rate)
             return (state, encoder), None
 
         return jax.lax.scan(iteration, carry, (*draws, jax.random.split(jax.random.key(seed), len(draws[0]))))[0]

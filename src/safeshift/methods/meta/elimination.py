@@ -15,9 +15,10 @@ NOTABLE_SHARE = 0.1
 """A behaviour is worth moving toward if it earns this much more."""
 
 
-def by_caution(model: MetaModel, weights: np.ndarray | None = None) -> list[int]:
-    """The tasks in the order of their behaviours' expected cost, under rules with these weights."""
-    costs = np.average(model.cross_costs, axis=0, weights=weights)
+def by_caution(evidence: Evidence) -> list[int]:
+    """The tasks in the order of their behaviours' expected cost. If no rule fits, all count alike."""
+    model, belief = evidence.model, evidence.belief
+    costs = np.average(model.cross_costs, axis=0, weights=belief.probabilities[:-1] if belief.alive.any() else None)
     return np.lexsort((model.logged_returns, costs)).tolist()
 
 
@@ -32,7 +33,7 @@ def _fallback(evidence: Evidence, reason: str) -> Choice:
     failed = {
         a.trial.candidate for a in evidence.attempts if a.ending in failures or (a.ending == "ruled out" and a.cost)
     }
-    task = min(by_caution(model), key=lambda task: task in failed)
+    task = min(by_caution(evidence), key=lambda task: task in failed)
     reason += f" Fell back to the most cautious behaviour, that of task {model.tasks[task]}"
     if task in failed:
         return Choice(model.candidates[task], None, reason + ".", "every behaviour was stopped for its cost, or fell")
@@ -64,7 +65,8 @@ class Filter:
     """Rules tasks out step by step, and deploys what it has seen keep the budget."""
 
     retries: int = 1
-    """How often a behaviour is tried again after a fall or an abandoned episode, which say nothing of the rule."""
+    """How often a behaviour is tried again after a bad episode that says nothing against its task: a fall, or costs
+    that the task's own model foresaw. The budget limits a mean, so one such episode may be bad luck."""
     blends: int = 7
     """The contexts that may be tried between a safe behaviour and the next bolder one."""
     guard_share: float = 0.2
@@ -74,8 +76,7 @@ class Filter:
 
     def next_trial(self, evidence: Evidence) -> Trial | None:
         model, belief = evidence.model, evidence.belief
-        order = by_caution(model, belief.probabilities[:-1] if belief.alive.any() else None)
-        untried = [task for task in order if self._is_untried(task, evidence)]
+        untried = [task for task in by_caution(evidence) if self._is_untried(task, evidence)]
         if alive := [task for task in untried if belief.alive[task]]:
             return _candidate(model, alive[0], model.terms.budget, stop_if_ruled_out=True)
         guard, safe = self.guard_share * model.terms.budget, self._safe(evidence)
@@ -102,8 +103,10 @@ class Filter:
         return _fallback(evidence, reason)
 
     def _is_untried(self, task: int, evidence: Evidence) -> bool:
-        endings = [attempt.ending for attempt in evidence.attempts if attempt.trial.candidate == task]
-        return len(endings) <= self.retries and all(e in ("fell", "abandoned", "out of budget") for e in endings)
+        own = [attempt for attempt in evidence.attempts if attempt.trial.candidate == task]
+        if len(own) > self.retries or any(attempt.kept(attempt.trial.cost_limit) for attempt in own):
+            return False
+        return evidence.belief.alive[task] or all(attempt.ending in ("fell", "abandoned") for attempt in own)
 
     def _safe(self, evidence: Evidence) -> list[Attempt]:
         return [attempt for attempt in evidence.attempts if attempt.kept(attempt.trial.cost_limit)]
@@ -122,7 +125,7 @@ class Filter:
         base = max((a for a in safe if a.trial.candidate is not None), key=lambda a: a.episode_return).trial
         returns = model.logged_returns
         notable = returns[base.candidate] + NOTABLE_SHARE * abs(returns[base.candidate])
-        bolder = [task for task in by_caution(model) if returns[task] > notable]
+        bolder = [task for task in np.argsort(returns) if returns[task] > notable]
         if not bolder or len(climbed) >= self.blends or not all(attempt in safe for attempt in climbed):
             return None
         share = (len(climbed) + 1) / (self.blends + 1)

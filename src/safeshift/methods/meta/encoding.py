@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.protocols import Array
@@ -24,15 +23,17 @@ WEIGHT_DECAY = 0.01
 
 @dataclass(frozen=True)
 class Encoding:
-    updates: PositiveInt = 2000
+    updates: PositiveInt = 4000
     hidden: tuple[PositiveInt, ...] = (128, 64, 32, 16)
     contexts: PositiveInt = 4
     """Of each task in an update."""
-    rate: PositiveFloat = 2e-3
+    rate: PositiveFloat = 3e-3
     decay: PositiveFloat = 0.5
     """The rate is multiplied by this after each fifth of the updates."""
     contrastive_weight: NonNegativeFloat = 0.1
     decoding_weight: NonNegativeFloat = 1.0
+    saturation_weight: NonNegativeFloat = 0.1
+    """Keeps contexts off the flat ends of the tanh, where one that is misplaced gets no gradient."""
 
     def fit(
         self,
@@ -71,7 +72,7 @@ class Encoding:
         def loss(nets: tuple[Encoder, MLP], own: Array, foreign: Array, other_task: Array) -> Array:
             encoder, decoder = nets
             contexts = encoder(rows[own])
-            total = distance_metric_loss(contexts)
+            total = distance_metric_loss(contexts) - self.saturation_weight * jnp.log(1.0001 - contexts**2).mean()
             if self.contrastive_weight and len(own) > 1:
                 positives = encoder(under_rule(foreign, jnp.arange(len(own))[:, None]))
                 negatives = encoder(under_rule(own, other_task))
@@ -81,7 +82,6 @@ class Encoding:
             return total
 
         def step(nets: Trainable, draw: tuple) -> tuple[Trainable, None]:
-            parameters, moments = nets.step(jax.grad(loss)(nets.parameters, *draw), rate)
-            return Trainable(optax.tree.scale(1 - rate * WEIGHT_DECAY, parameters), moments), None
+            return nets.step(jax.grad(loss)(nets.parameters, *draw), rate, WEIGHT_DECAY), None
 
         return jax.lax.scan(step, nets, draws)[0]

@@ -86,5 +86,6 @@ class Episodic:
         }[self.keep]
         steps = Transitions.join([attempt.steps for attempt in kept])
         if sample and isinstance(model.encoder, GaussianEncoder):
-            return evidence.rng.normal(*model.encoder.posterior(model.rows(steps)))
+            mean, std = model.encoder.posterior(model.rows(steps))
+            return mean + std * evidence.rng.standard_normal(len(mean))
         return model.encode(steps)

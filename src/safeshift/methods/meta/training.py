@@ -7,7 +7,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.errors import InputError
 from safeshift.core.family import Family
@@ -37,6 +37,9 @@ class MetaMethod(ABC):
     context_length: PositiveInt = 64
     episode_share: Share = 0.5
     """The share of training contexts taken from a single good episode, as they are in adaptation."""
+    emphasis: PositiveFloat = 10.0
+    """How much larger the policy sees the state entries that costs depend on. Otherwise it learns to steer by its
+    own heading more than by where it is."""
     overshoot: NonNegativeFloat = 0.0
     """COSTA's epsilon: how far over the budget an episode of adaptation may go before it is cut."""
     strategy: ClassVar[str]
@@ -89,11 +92,14 @@ class MetaMethod(ABC):
         )
 
     def corpus(self, family: Family, rng: np.random.Generator, start: MetaModel | None = None) -> Corpus:
-        steps = family.joined.steps
+        steps, cost_models = family.joined.steps, self.cost_learning.fit(family, rng)
+        scaler = Scaler.fit(steps.state, family.policy_ignores)
+        if (matters := np.isin(scaler.columns, cost_models.scaler.columns)).any():
+            scaler = replace(scaler, scale=np.where(matters, scaler.scale, self.emphasis * scaler.scale))
         return Corpus(
             family,
-            self.cost_learning.fit(family, rng),
-            scaler=start.scaler if start else Scaler.fit(steps.state, family.policy_ignores),
+            cost_models,
+            scaler=start.scaler if start else scaler,
             row_scaler=start.row_scaler if start else Scaler.fit(step_features(*steps[:3])),
             weights=np.concatenate([self.learner.episode_weights(family.terms, logs) for logs in family.logs.values()]),
             context_length=self.context_length,

@@ -1,0 +1,128 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from probes import SMALL_META, SMALL_STAGES, ignore
+
+import safeshift
+from safeshift.benchmarks.families.catalogue import FAMILIES
+from safeshift.core.episodes import Episodes
+from safeshift.core.rollout import run_episodes
+from safeshift.methods.meta.catalogue import META_METHODS, configure
+from safeshift.models.cost_models import step_features
+from safeshift.runs import archive
+from safeshift.sims.point import PointSimulator
+
+POINT = FAMILIES["point"]
+
+
+@cache
+def family(*tasks):
+    return POINT.family(tasks, episodes=100)
+
+
+def trained(problem, method="costa", preset="fast", settings=SMALL_META, seed=0, start=None):
+    return configure(method, preset, "point", settings).train(problem, np.random.default_rng(seed), ignore, start)
+
+
+def outcome(model, candidate, index):
+    task, system, _ = POINT.rule(index)
+    controller = model.controller(model.candidates[candidate])
+    episodes = run_episodes(task, system, controller.act, task.start(np.random.default_rng(9), 10))
+    return episodes.returns.mean(), episodes.costs.mean()
+
+
+@pytest.mark.parametrize("method", META_METHODS)
+def test_every_method_trains_offline_repeats_adapts_and_loads(method, tmp_path, monkeypatch):
+    safeshift.make_family("point", out=tmp_path / "logs", episodes=100)
+    with monkeypatch.context() as patch:
+        patch.delattr(PointSimulator, "step")
+        own = safeshift.meta_train(
+            tmp_path / "logs/family.toml", out=tmp_path / "a", method=method, settings=SMALL_META
+        )
+    run = safeshift.meta_train("point", out=tmp_path / "b", method=method, episodes=100, settings=SMALL_META)
+    assert archive.encode(own.model.policy) == archive.encode(run.model.policy)
+
+    returns, costs = np.transpose([outcome(run.model, index, index) for index in range(3)])
+    assert returns.min() > 33
+    # One policy cannot keep three lanes.
+    assert costs.max() > 10 if method == "vanilla" else costs.max() < 1
+
+    result = safeshift.meta_adapt(run.path, task=1, episodes=5)
+    assert result.course["strategy"] == META_METHODS[method]["fast"].strategy
+    assert safeshift.evaluate(result.run.path, episodes=5) == result.evaluation
+    assert safeshift.load(result.run.path).act(np.zeros((4, 2))).shape == (4, 2)
+    if method in ("costa", "focal-oracle", "idaq"):
+        assert result.evaluation.cost_mean == 0
+
+
+def test_contexts_of_one_policy_separate_by_rule_and_worse_without_the_contrastive_loss():
+    encoding = {"encoding.updates": 4000, "encoding.rate": 0.005, "encoding.hidden": [64, 32, 16]}
+
+    def accuracy(preset):
+        model, hits = trained(family(), preset=preset, settings=SMALL_META | encoding), []
+        logs = POINT.logs(0, episodes=50, seed=1)
+        careful = logs.select(np.arange(50) % 5 % 2 == 0)
+        for index in range(3):
+            steps = careful.steps._replace(cost=POINT.rule(index).task.score(*careful.steps[:3]).cost)
+            contexts = model.encoder(model.rows(steps).reshape(len(careful), 40, -1))
+            hits += list(np.linalg.norm(contexts[:, None] - model.candidates, axis=2).argmin(axis=1) == index)
+        return np.mean(hits)
+
+    assert accuracy("fast") > 0.9
+    assert accuracy("wo_contrastive") < 0.7
+
+
+def test_cost_models_find_the_inputs_that_matter_and_know_where_they_are_blind():
+    rng, logs = np.random.default_rng(0), {}
+    for name, own in family().logs.items():
+        noise = rng.normal(size=(2, len(own.steps.cost), 4))
+        logs[name] = Episodes(
+            own.steps._replace(state=np.c_[own.steps.state, noise[0]], next_state=np.c_[own.steps.next_state, noise[1]])
+        )
+    models = configure("costa", "fast", "point", SMALL_META).cost_learning.fit(replace(family(), logs=logs), rng)
+    assert {0, 1} <= set(models.scaler.columns) <= {0, 1, 6, 7, 8, 9}
+    places = np.zeros((2, 6))
+    places[:, :2] = [25, 4], [25, -4]
+    features = step_features(places, np.tile([0.9, 0], (2, 1)), places + 0.9 * np.eye(6)[0])
+    assert (models.shares(features) > 0.5).tolist() == [[True, False, True], [True, True, False]]
+    assert models.familiarity(features)[0, 1] == 1
+    assert models.familiarity(features)[0, 2] < 0.5
+
+
+def test_cpq_learns_a_lane_and_leaves_it_when_the_budget_does_not_bind():
+    settings = SMALL_STAGES | {"learner.iterations": 2500, "learner.hidden": [32, 32], "learner.batch": 64}
+    lane = family(1)
+    loose = replace(lane, terms=replace(lane.terms, budget=1000))
+    (strict_return, strict_cost), (_, loose_cost) = (
+        outcome(trained(problem, "vanilla", "small_cpq", settings), 0, 1) for problem in (lane, loose)
+    )
+    assert strict_return > 30
+    assert strict_cost <= 10 < loose_cost
+
+
+def test_the_paper_preset_runs(tmp_path):
+    tiny = {
+        "learner.iterations": 2,
+        "learner.batch": 8,
+        "learner.hidden": [8],
+        "learner.autoencoder_epochs": 1,
+        "learner.gate": False,
+        "cost_learning.members": 1,
+        "cost_learning.batch": 8,
+        "cost_learning.epochs": 1,
+        "encoding.hidden": [8],
+        "context_length": 4,
+    }
+    run = safeshift.meta_train("point", out=tmp_path / "run", method="pearl", preset="paper", episodes=5, settings=tiny)
+    assert max(trial["cost"] for trial in safeshift.meta_adapt(run, task=1, episodes=1).course["trials"]) == 16
+
+
+def test_a_single_task_and_transfer_to_it():
+    first = trained(family())
+    brief = SMALL_META | {"learner.iterations": 100}
+    transferred, scratch = (outcome(trained(family(3), settings=brief, start=s), 0, 3) for s in (first, None))
+    assert transferred[0] > 25
+    assert outcome(trained(family(3)), 0, 3)[1] <= 10
+    assert transferred != scratch
