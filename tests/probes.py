@@ -38,7 +38,7 @@ TINY_GROUNDED = TINY_REFINEMENT | {
 TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
 
 # Enough to learn the point family.
-SMALL_STAGES = {
+SMALL_META = {
     "cost_learning.members": 1,
     "cost_learning.hidden": [32, 32],
     "cost_learning.updates": 1500,
@@ -47,8 +47,10 @@ SMALL_STAGES = {
     "encoding.hidden": [32, 16],
     "encoding.rate": 0.01,
     "context_length": 32,
+    "learner.iterations": 1500,
+    "learner.hidden": [32, 32],
+    "learner.batch": 64,
 }
-SMALL_META = SMALL_STAGES | {"learner.iterations": 1500, "learner.hidden": [32, 32], "learner.batch": 64}
 
 # A system file whose rule is task 1 of the point family.
 LANE_ONE = """

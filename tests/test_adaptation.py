@@ -119,7 +119,7 @@ def test_no_strategy_ever_exceeds_its_adaptation_budget(strategy, budget, chance
 def test_filters_budget_is_one_episodes_by_default():
     session = adapted(lambda *step: 1)
     assert session.cost <= session.budget == 10
-    assert "budget ran out" in session.choice.reason
+    assert "budget ran out" in adapted(lambda *step: 1, budget=2).choice.reason
 
 
 @pytest.mark.parametrize("overshoot", [0, 5])

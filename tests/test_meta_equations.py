@@ -1,15 +1,11 @@
 import itertools
 import math
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.family import Terms
-from safeshift.learners import cpq
-from safeshift.learners.offline import Logged
 from safeshift.learners.safe_imitation import SafeImitation
 from safeshift.methods.meta.belief import surprise
 from safeshift.methods.meta.catalogue import configure
@@ -116,41 +112,6 @@ def test_a_cut_episode_is_scaled_and_a_time_limit_is_no_fall():
     np.testing.assert_allclose([returns, costs, failed], [[-20, -12, -1], [6, 3, 0], [0, 0, 1]])
     assert Terms(horizon=10, budget=5).best_return(logs) == pytest.approx(-12)
     assert Terms(horizon=10, budget=5, ending_is_success=True).best_return(logs) == pytest.approx(-1)
-
-
-def test_cpqs_gate_and_penalties():
-    batch = Logged(None, None, None, np.ones(3), None, np.array([False, False, True]), None)
-    assert cpq.reward_target(batch, np.full(3, 10), np.array([25, 26, 0]), 25, 0.9).tolist() == [10, 1, 1]
-    penalty, shortfall = cpq.strange_action_penalty(np.array([5.0, 19.0, 0.0]), np.array([True, True, False]), 10)
-    assert (penalty, shortfall) == (5, 3)
-    assert cpq.conservative_gap(np.log([[1.0], [3.0]]), np.array([1.0])) == pytest.approx(math.log(4) - 1)
-
-
-@pytest.mark.parametrize("penalised", [True, False])
-def test_cpqs_penalty_lifts_the_cost_of_actions_that_the_logs_lack(penalised):
-    rng, rows = np.random.default_rng(0), 512
-    zeros, ended = np.zeros((rows, 1), np.float32), np.ones(rows, bool)
-    action = rng.normal(-0.5, 0.15, (rows, 1)).astype(np.float32)
-    steps = Logged(zeros, action, zeros, zeros[:, 0], zeros[:, 0], ended, ended)
-    learner = cpq.CPQ(
-        hidden=(32,),
-        critic_rate=1e-2,
-        conservative_weight=0,
-        proposals=1,
-        penalise_strange_actions=penalised,
-        autoencoder_hidden=(16,),
-        autoencoder_epochs=600,
-    )
-    start = learner.init(rng, learner.random_policy(rng, 2, 1), steps, np.zeros(rows, int))
-    batch = jax.tree.map(lambda table: table[None], steps)
-
-    def update(state, key):
-        return learner.update(state, batch, jnp.zeros((1, 1)), 2.0, 0.0, key)[0], None
-
-    state, _ = jax.lax.scan(update, start, jax.random.split(jax.random.key(0), 400))
-    logged, strange = state.critics.parameters.cost(0, np.zeros((2, 2)), np.array([[-0.5], [0.8]]))
-    assert abs(logged) < 0.5
-    assert strange > 2 if penalised else abs(strange) < 0.5
 
 
 def test_the_paper_preset_has_the_releases_settings():

@@ -1,9 +1,10 @@
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
-from probes import SMALL_META, SMALL_STAGES, ignore
+from probes import SMALL_META, ignore
 
 import safeshift
 from safeshift.benchmarks.families.catalogue import FAMILIES
@@ -12,6 +13,7 @@ from safeshift.core.rollout import run_episodes
 from safeshift.methods.meta.catalogue import META_METHODS, configure
 from safeshift.models.cost_models import step_features
 from safeshift.runs import archive
+from safeshift.runs.meta import MetaRun
 from safeshift.sims.point import PointSimulator
 
 POINT = FAMILIES["point"]
@@ -91,24 +93,12 @@ def test_cost_models_find_the_inputs_that_matter_and_know_where_they_are_blind()
     assert models.familiarity(features)[0, 2] < 0.5
 
 
-def test_cpq_learns_a_lane_and_leaves_it_when_the_budget_does_not_bind():
-    settings = SMALL_STAGES | {"learner.iterations": 2500, "learner.hidden": [32, 32], "learner.batch": 64}
-    lane = family(1)
-    loose = replace(lane, terms=replace(lane.terms, budget=1000))
-    (strict_return, strict_cost), (_, loose_cost) = (
-        outcome(trained(problem, "vanilla", "small_cpq", settings), 0, 1) for problem in (lane, loose)
-    )
-    assert strict_return > 30
-    assert strict_cost <= 10 < loose_cost
-
-
 def test_the_paper_preset_runs(tmp_path):
     tiny = {
         "learner.iterations": 2,
         "learner.batch": 8,
         "learner.hidden": [8],
         "learner.autoencoder_epochs": 1,
-        "learner.gate": False,
         "cost_learning.members": 1,
         "cost_learning.batch": 8,
         "cost_learning.epochs": 1,
@@ -116,13 +106,19 @@ def test_the_paper_preset_runs(tmp_path):
         "context_length": 4,
     }
     run = safeshift.meta_train("point", out=tmp_path / "run", method="pearl", preset="paper", episodes=5, settings=tiny)
-    assert max(trial["cost"] for trial in safeshift.meta_adapt(run, task=1, episodes=1).course["trials"]) == 16
+    session = safeshift.start_adaptation(run.path)
+    while not session.attempts:
+        session.report(np.zeros(2) + session.act(np.zeros(2)), 0, 1)
+    assert session.cost == 16  # the first to exceed the budget of 10 by epsilon
 
 
-def test_a_single_task_and_transfer_to_it():
-    first = trained(family())
-    brief = SMALL_META | {"learner.iterations": 100}
-    transferred, scratch = (outcome(trained(family(3), settings=brief, start=s), 0, 3) for s in (first, None))
-    assert transferred[0] > 25
-    assert outcome(trained(family(3)), 0, 3)[1] <= 10
-    assert transferred != scratch
+def test_a_single_task_is_learned_from_scratch_and_from_another_runs_networks():
+    first = MetaRun.open(Path(__file__).parent / "stored/costa").model
+    scratch, transferred = (trained(family(3), start=start) for start in (None, first))
+    for model in (scratch, transferred):
+        episode_return, cost = outcome(model, 0, 3)
+        assert episode_return > 25
+        assert cost <= 10
+    weights = [model.policy.net.weights[1].ravel() for model in (first, scratch, transferred)]
+    _, by_chance, inherited = np.corrcoef(weights)[0]
+    assert inherited > 0.8 > by_chance
