@@ -173,6 +173,14 @@ def test_a_bad_report_is_refused_and_can_be_made_again(report, message):
     assert session.cost == 1
 
 
+def test_a_cost_may_be_an_array_of_one_and_round_to_just_over_its_limit():
+    model = replace(RUN.model, terms=replace(RUN.model.terms, max_step_cost=0.1))
+    session = Adaptation(model, Filter(), 0.1, np.random.default_rng(0))
+    session.act(np.zeros(2))
+    assert session.report([1, 0], np.ones(1), np.float32([0.1]))
+    assert session.cost == 0.1
+
+
 def test_calls_out_of_turn_are_refused():
     session = safeshift.start_adaptation(RUN)
     with pytest.raises(InputError, match="needs a call of act"):

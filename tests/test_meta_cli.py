@@ -101,6 +101,21 @@ def test_own_logs_with_a_costless_task_adapt_without_the_logs(toml, tmp_path, ca
     assert "must return (next_state" in refused(capsys, "meta", "adapt", out, "--system", system)
 
 
+def test_costs_of_any_size_rule_tasks_out(toml, tmp_path):
+    rng = np.random.default_rng(0)
+    for task in range(3):
+        rewrite(toml.parent / f"task_{task}.npz", costs=lambda costs: costs * rng.uniform(0, 0.5, costs.shape))
+    toml.write_text(toml.read_text().replace("budget = 10", "budget = 5"))
+    system = tmp_path / "robot.py"
+    system.write_text(
+        LANE_ONE.replace("place[0] > 8 and abs(place[1] - 4) > 1.5", "0.2 * (place[0] > 8 and place[1] < 2)")
+    )
+    run = safeshift.meta_train(toml, out=tmp_path / "run", settings=SMALL_META)
+    course = safeshift.meta_adapt(run, system=system).course
+    assert course["chosen_task"] == "1"
+    assert course["adaptation_cost"] <= 2
+
+
 def test_a_task_with_no_safe_episode_is_reported(toml, tmp_path, capsys):
     rewrite(toml.parent / "task_2.npz", costs=np.ones_like)
     assert main(["meta", "train", str(toml), "--out", str(tmp_path / "run"), *SMALL]) == 3

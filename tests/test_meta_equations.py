@@ -11,7 +11,7 @@ from safeshift.methods.meta.belief import surprise
 from safeshift.methods.meta.catalogue import configure
 from safeshift.methods.meta.episodic import safe_in_distribution_score
 from safeshift.models import context_losses as losses
-from safeshift.models.cost_models import keeps_new_checkpoint
+from safeshift.models.cost_models import full_cost, keeps_new_checkpoint
 from safeshift.nets.encoders import AttentionEncoder, GaussianEncoder, MeanEncoder, TwoStageEncoder
 from safeshift.nets.mlp import MLP
 
@@ -91,6 +91,12 @@ def test_the_three_branches_of_the_score(episode_return, cost, expected):
 def test_surprise_is_capped_and_a_coin_away_from_the_logs():
     found = surprise(np.array([1, 0, 1, 1]), np.array([0, 0.75, 0, 0.1]), np.array([1, 1, 0, 0.5]))
     np.testing.assert_allclose(found, -np.log([0.02, 0.25, 0.5, 0.3]))
+
+
+def test_a_rare_cost_counts_in_full_and_a_constant_one_by_its_size():
+    assert full_cost(np.r_[np.zeros(33), np.arange(1, 12)]) == 3.5
+    assert full_cost(np.arange(1, 12)) == 11
+    assert full_cost(np.zeros(3)) is None
 
 
 def test_cost_models_are_kept_by_recall_and_then_by_accuracy():

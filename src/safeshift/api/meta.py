@@ -116,13 +116,17 @@ def meta_adapt(
     if out is not None:
         require_unused(Path(out))
     session = Session(run, strategy, budget, seed)
-    if system is not None:
-        _drive(session, *_users_system(Path(system)))
-        return Adapted(session.save(out), None)
-    rule = _rule(run.record, task, f"{run.path} was trained on your own logs; give a system file in place of a task")
-    _drive(session, *_built_in_system(rule, generator("adaptation starts", seed)))
-    adapted = session.save(out, built_in_task=task)
-    return Adapted(adapted, measure(adapted.controller, rule.task, rule.system, "real", episodes, seed))
+    if system is None:
+        rule = _rule(run.record, task, f"{run.path} was trained on your own logs; give a system file, not a task")
+        reset, step = _built_in_system(rule, generator("adaptation starts", seed))
+    else:
+        rule, (reset, step) = None, _users_system(Path(system))
+    # Before the trials: what they cost would be wasted if the result had nowhere to go.
+    place = run.new_directory() if out is None else Path(out)
+    place.mkdir(parents=True, exist_ok=True)
+    _drive(session, reset, step)
+    adapted = session.save(place, built_in_task=task)
+    return Adapted(adapted, None if rule is None else measure(adapted.controller, *rule[:2], "real", episodes, seed))
 
 
 def rule_of(run: Run) -> Rule:

@@ -9,6 +9,9 @@ import numpy as np
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import ActionRange
 
+ROUNDING = 1 + 1e-6
+"""A cost kept in single precision may exceed its limit by this factor."""
+
 
 @dataclass(frozen=True)
 class Terms:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
-from safeshift.core.family import Family, Terms
+from safeshift.core.family import ROUNDING, Family, Terms
 from safeshift.core.protocols import ActionRange
 from safeshift.data import npz
 
@@ -95,8 +95,7 @@ def _require_alike(parts: dict[Path, Episodes]) -> None:
 
 def _require_within_terms(file: Path, logs: Episodes, spec: _Family, path: Path) -> None:
     cost = logs.steps.cost
-    # Costs stored in single precision may round to just over the limit.
-    if (rows := np.flatnonzero((cost < 0) | (cost > spec.max_step_cost * (1 + 1e-6)))).size:
+    if (rows := np.flatnonzero((cost < 0) | (cost > spec.max_step_cost * ROUNDING))).size:
         raise InputError(
             f"{file}: row {rows[0]} of 'costs' is {cost[rows[0]]:g}, outside 0 to "
             f"max_step_cost = {spec.max_step_cost:g} of {path}"

@@ -32,6 +32,17 @@ def step_features(state: np.ndarray, action: np.ndarray, next_state: np.ndarray)
     return np.concatenate([state, action, next_state - state], axis=-1)
 
 
+def full_cost(costs: np.ndarray) -> float | None:
+    """Where costs are rare, that one came at all tells rules apart, so nearly any counts as a full one.
+    Where every step has a cost only its size does, so the largest is the unit."""
+    charged = costs > 0
+    return float(np.quantile(costs[charged], charged.mean())) if charged.any() else None
+
+
+def cost_share(cost: np.ndarray, unit: float) -> np.ndarray:
+    return np.minimum(cost / unit, 1)
+
+
 class CostModels(eqx.Module):
     scaler: Scaler
     nets: tuple[Ensemble, ...]
@@ -39,7 +50,7 @@ class CostModels(eqx.Module):
     origin: MLP
     """Logits of which task's logs a step comes from."""
     unit: float = eqx.field(static=True)
-    """The largest logged cost."""
+    """The cost that counts as a full one."""
 
     def shares(self, features: np.ndarray) -> np.ndarray:
         """(steps, tasks). If costs are 0 or `unit`, the probability of a cost."""
@@ -77,8 +88,8 @@ class CostLearning:
     def fit(self, family: Family, rng: np.random.Generator) -> CostModels:
         steps, owners = family.joined.steps, family.row_owners
         features = step_features(steps.state, steps.action, steps.next_state)
-        unit = float(steps.cost.max()) or family.terms.max_step_cost
-        shares = (steps.cost / unit).astype(np.float32)[:, None]
+        unit = full_cost(steps.cost) or family.terms.max_step_cost
+        shares = cost_share(steps.cost, unit).astype(np.float32)[:, None]
         tasks = [np.flatnonzero(owners == task) for task in range(len(family.logs))]
         scaler = Scaler.fit(features)
         if self.screening_updates:

@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +43,16 @@ class MetaRun:
         if unsafe := [repr(name) for name, task in self.tasks.items() if not task["safe"]]:
             return f"no logged episode of task {', '.join(unsafe)} keeps the budget without ending early"
         return None
+
+    def new_directory(self) -> Path:
+        """Creates the first free adapted/N, so that adaptations in parallel each get their own."""
+        number = 1
+        while True:
+            try:
+                (place := self.path / "adapted" / str(number)).mkdir(parents=True)
+                return place
+            except FileExistsError:
+                number += 1
 
     @staticmethod
     def open(path: "str | Path | MetaRun") -> "MetaRun":
@@ -96,8 +105,7 @@ class Session(Adaptation):
 
     def save(self, out: str | Path | None = None, *, built_in_task: int | None = None) -> Run:
         """Store the controller of the present choice, by default in the meta run's first free adapted/N."""
-        places = (self._run.path / "adapted" / str(number) for number in count(1))
-        path = next(place for place in places if not place.exists()) if out is None else Path(out)
+        path = self._run.new_directory() if out is None else Path(out)
         choice, origin = self.choice, self._run.record
         trials = [
             {

@@ -10,6 +10,7 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError, require_at_least
+from safeshift.core.family import ROUNDING
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.meta.belief import Belief
 from safeshift.methods.meta.model import MetaModel
@@ -134,9 +135,10 @@ class Adaptation:
         state, asked = self._asked
         action = asked if action is None else self._checked("action", action, self.model.actions.size)
         next_state = self._checked("next_state", next_state, self.model.state_size)
-        (reward,), (cost,) = self._checked("reward", [reward], 1), self._checked("cost", [cost], 1)
-        if not 0 <= cost <= terms.max_step_cost:
+        (reward,), (cost,) = self._checked("reward", np.ravel(reward), 1), self._checked("cost", np.ravel(cost), 1)
+        if not 0 <= cost <= terms.max_step_cost * ROUNDING:
             raise InputError(f"cost is {cost:g}, outside 0 to max_step_cost = {terms.max_step_cost:g}")
+        cost = min(cost, terms.max_step_cost)
         at_horizon = len(self._steps) + 1 >= terms.horizon
         fields = state, action, next_state, reward, cost, bool(terminated), at_horizon, False
         step = Transitions(*(np.array([field]) for field in fields))

@@ -54,6 +54,7 @@ class IDAQ(FOCAL):
 class CORRO(FOCAL):
     """Embeddings of single steps, pooled by attention that learns from the learner's loss."""
 
+    encoding: Encoding = field(default_factory=partial(distance_only, contexts=8))
     encoder_rate: PositiveFloat = 3e-4
     strategy: ClassVar[str] = "pooled"
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from safeshift.core.episodes import Transitions
-from safeshift.models.cost_models import CostModels, step_features
+from safeshift.models.cost_models import CostModels, cost_share, step_features
 
 SUREST = 0.98
 """No model is believed further than this, so one step's surprise is at most 3.9."""
@@ -17,10 +17,10 @@ RULED_OUT = 10.0
 """Four flat contradictions in a row reach this."""
 
 
-def surprise(cost_share: np.ndarray, predicted_share: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
+def surprise(share: np.ndarray, predicted_share: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
     """For a cost of 0 or 1, its negative log-likelihood. Away from its logs, a model predicts no more than a coin."""
     predicted = np.clip(0.5 + familiarity * (predicted_share - 0.5), 1 - SUREST, SUREST)
-    return rel_entr(cost_share, predicted) + rel_entr(1 - cost_share, 1 - predicted)
+    return rel_entr(share, predicted) + rel_entr(1 - share, 1 - predicted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Belief:
     def after(self, step: Transitions, models: CostModels) -> "Belief":
         """After one step, given as a batch of one."""
         features = step_features(step.state, step.action, step.next_state)
-        observed = np.minimum(step.cost / models.unit, 1)
+        observed = cost_share(step.cost, models.unit)
         surprises = surprise(observed, models.shares(features)[0], models.familiarity(features)[0])
         doubt = np.maximum(self.doubt + surprises - ALLOWANCE, 0)
         return Belief(doubt, np.maximum(self.worst_doubt, doubt))

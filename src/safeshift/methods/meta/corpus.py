@@ -40,7 +40,7 @@ class Corpus:
         steps = self.family.joined.steps
         parts = (steps.select(slice(first, first + ROWS_AT_ONCE)) for first in range(0, len(steps.cost), ROWS_AT_ONCE))
         shares = np.vstack([self.cost_models.shares(step_features(*part[:3])) for part in parts])
-        all_or_nothing = np.isin(steps.cost, (0, self.cost_models.unit)).all()
+        all_or_nothing = np.isin(self.rows[:, -1], (0, 1)).all()
         return (shares >= 0.5 if all_or_nothing else shares).astype(np.float32)
 
     def logged(self) -> Logged:

@@ -112,11 +112,12 @@ class Filter:
         return [attempt for attempt in evidence.attempts if attempt.kept(attempt.trial.cost_limit)]
 
     def _identified(self, evidence: Evidence) -> Attempt | None:
-        """The safe episode of a plausible task. If there are several, all are safe here, so return decides."""
+        """The safe episode of a plausible task. Of several, one with a margin comes first, and then return decides."""
         beliefs = evidence.belief.probabilities[:-1]
         plausible = np.flatnonzero((beliefs > 0) & (beliefs >= PLAUSIBLE_SHARE * beliefs.max())).tolist()
         confirmed = [attempt for attempt in self._safe(evidence) if attempt.trial.candidate in plausible]
-        return max(confirmed, key=lambda attempt: attempt.episode_return, default=None)
+        guard = self.guard_share * evidence.model.terms.budget
+        return max(confirmed, key=lambda attempt: (attempt.cost <= guard, attempt.episode_return), default=None)
 
     def _next_blend(self, evidence: Evidence, safe: list[Attempt], guard: float) -> Trial | None:
         """Climbs in small steps and stops at the first failure, so it pays for only one."""

@@ -43,7 +43,7 @@ class Encoding:
         report: Callable[[float], None],
         single_rows: bool = False,
     ) -> Encoder:
-        """With `single_rows`, as in CORRO, a context is one row and there are eight times as many."""
+        """With `single_rows`, as in CORRO, a context is one row and there are four times as many."""
         width, count = corpus.rows.shape[1], len(corpus.tasks)
         nets = trainable((encoder, MLP.random(rng, (width - 1 + CONTEXT_SIZE, *self.hidden, 1), "relu")))
         tables = jax.device_put((corpus.rows, corpus.relabelled))
@@ -56,7 +56,7 @@ class Encoding:
         for done in range(rounds):
             own = corpus.draw_contexts(tasks, rng)
             if single_rows:
-                own = corpus.draw_contexts(np.tile(tasks, 8), rng)[..., :1]
+                own = corpus.draw_contexts(np.tile(tasks, 4), rng)[..., :1]
             draws = own, corpus.draw_contexts(other_tasks(), rng), other_tasks()
             nets = self._descend(nets, tables, draws, self.rate * self.decay ** (5 * done // rounds))
             report((done + 1) / rounds)

@@ -8,7 +8,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.family import Terms
 from safeshift.core.protocols import ActionRange
 from safeshift.methods.controllers import PolicyController
-from safeshift.models.cost_models import CostModels, step_features
+from safeshift.models.cost_models import CostModels, cost_share, step_features
 from safeshift.nets.encoders import Encoder
 from safeshift.nets.policy import Policy
 from safeshift.nets.scaling import Scaler
@@ -17,7 +17,7 @@ from safeshift.nets.scaling import Scaler
 def context_rows(steps: Transitions, scaler: Scaler, cost_unit: float) -> np.ndarray:
     """What an encoder sees of steps. Reward is left out, since all tasks share it."""
     features = scaler(step_features(steps.state, steps.action, steps.next_state))
-    return np.hstack([features, steps.cost[:, None] / cost_unit], dtype=np.float32)
+    return np.hstack([features, cost_share(steps.cost, cost_unit)[:, None]], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
