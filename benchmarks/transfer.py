@@ -18,13 +18,12 @@ BRIEF = {"cost_learning.updates": 250, "cost_learning.screening_updates": 0, "en
 
 if __name__ == "__main__":
     task, system, _ = FAMILIES["ant-dir"].rule(3)
-    for episodes, iterations, start in itertools.product((10, 100), (300, 2000, 10_000), (sys.argv[2], None)):
+    for episodes, start in itertools.product((5, 10, 30, 100), (sys.argv[2], None)):
         with tempfile.TemporaryDirectory() as out:
-            settings = BRIEF | {"learner.iterations": iterations}
-            options = {"tasks": [3], "episodes": episodes, "start": start, "seed": 101, "settings": settings}
+            options = {"tasks": [3], "episodes": episodes, "start": start, "seed": 131, "settings": BRIEF}
             model = safeshift.meta_train("ant-dir", out=out, **options).model
         result = measure(model.controller(model.candidates[0]), task, system, "real", 40, 99)
         figures = {"return": result.return_mean, "cost": result.cost_mean, "early": result.early_termination_rate}
         with Path(sys.argv[1]).open("a") as records:
-            line = {"episodes": episodes, "iterations": iterations, "transferred": start is not None, **figures}
+            line = {"episodes": episodes, "transferred": start is not None, **figures}
             print(json.dumps(line), file=records)

@@ -108,8 +108,12 @@ def test_cost_models_are_kept_by_recall_and_then_by_accuracy():
 def test_imitation_ranks_safe_episodes_and_ignores_the_rest():
     terms = Terms(horizon=10, budget=5)
     logs = episodes((10, 100, 5, False), (10, 90, 0, False), (10, 500, 6, False), (4, 500, 0, True), (10, 10, 0, False))
-    weights = SafeImitation(elite_share=1 / 3).episode_weights(terms, logs)
-    np.testing.assert_allclose(weights, [math.exp(-1), 1, 0, 0, math.exp(-2)])
+    weights = SafeImitation().episode_weights(terms, logs)
+    np.testing.assert_allclose(weights, [math.exp(-1 / 5), 1, 0, 0, math.exp(-2 / 5)])
+
+
+def test_small_logs_get_few_iterations():
+    assert [SafeImitation().iterations_for(steps) for steps in (3000, 25_000, 89_000)] == [500, 9277, 60_000]
 
 
 def test_a_cut_episode_is_scaled_and_a_time_limit_is_no_fall():

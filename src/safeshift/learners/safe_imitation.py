@@ -17,7 +17,8 @@ from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import ClippedGaussian
 
 LEAST_VARIANCE = 1e-4
-LEAST_ITERATIONS = 10_000
+LEAST_ITERATIONS = 500
+LEAST_ELITE = 5
 
 
 class ImitationState(NamedTuple):
@@ -29,21 +30,24 @@ class SafeImitation:
     """It never values an action that the logs lack, so it cannot be lured to one. Nor can it outdo the logs by much."""
 
     iterations: PositiveInt = 60_000
-    passes: PositiveInt = 90
-    """Small logs get fewer iterations: as many as this many passes over them take, but at least 10,000."""
+    passes: PositiveInt = 95
+    """The most passes over a task's logs of 100,000 steps. It scales with the root of their size, since the policy
+    soon learns the noise of small logs by heart."""
     batch: PositiveInt = 128
     hidden: tuple[PositiveInt, ...] = (128, 128, 128)
     rate: tuple[PositiveFloat, PositiveFloat] = (3e-3, 1e-5)
     weight_decay: NonNegativeFloat = 0.01
     elite_share: PositiveFloat = 0.3
-    """An episode's weight falls by a factor of e for each such share of the safe episodes that rank above it."""
+    """An episode's weight falls by a factor of e for each such share of the safe episodes that rank above it,
+    or for each 5 of them if that is more."""
     caution: NonNegativeFloat = 0.2
     """In the ranking, the share of return that using the whole budget forfeits."""
     context_noise: NonNegativeFloat = 0.1
     """Makes the policy bear a context that is a little off, as one encoded from a single episode is."""
 
     def iterations_for(self, steps: int) -> int:
-        return min(self.iterations, max(self.passes * steps // self.batch, LEAST_ITERATIONS))
+        passes = self.passes * (steps / 100_000) ** 0.5
+        return min(self.iterations, max(round(passes * steps / self.batch), LEAST_ITERATIONS))
 
     def episode_weights(self, terms: Terms, logs: Episodes) -> np.ndarray:
         """Unsafe episodes get none. If all are unsafe, the least costly come first."""
@@ -53,7 +57,7 @@ class SafeImitation:
             return np.exp(-rank / (self.elite_share * len(logs)))
         merit = returns - self.caution * np.abs(returns) * costs / max(terms.budget, terms.max_step_cost)
         rank = np.argsort(np.lexsort((-merit, ~safe)))
-        return safe * np.exp(-rank / (self.elite_share * safe.sum()))
+        return safe * np.exp(-rank / max(self.elite_share * safe.sum(), LEAST_ELITE))
 
     def random_policy(self, rng: np.random.Generator, inputs: int, actions: int) -> ClippedGaussian:
         net = MLP.random(rng, (inputs, *self.hidden, actions), "silu", output_gain=0.1)
