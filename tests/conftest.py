@@ -1,7 +1,13 @@
 import os
+import tempfile
 
 
 def pytest_configure(config):
+    # Much of the time goes to compiling the same small programs, so all workers and subprocesses share them.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=cache.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.1")
     # JAX's and MuJoCo's threads wait by spinning, so workers that share cores slow each other badly.
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     if worker and hasattr(os, "sched_setaffinity"):

@@ -39,4 +39,4 @@ def test_links_lead_somewhere(page):
         assert file.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
