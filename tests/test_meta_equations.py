@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from safeshift.core.episodes import Episodes, Transitions
-from safeshift.core.family import Terms
+from safeshift.core.terms import Terms
 from safeshift.learners.safe_imitation import SafeImitation
 from safeshift.methods.meta.belief import surprise
 from safeshift.methods.meta.catalogue import configure

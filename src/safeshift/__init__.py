@@ -4,24 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from safeshift.api.data import describe_data, make_data, make_family, train_behaviours
+    from safeshift.api.checking import check
+    from safeshift.api.data import make_data, make_family, train_behaviours
+    from safeshift.api.datasets import convert_data, describe_data
     from safeshift.api.demo import demo
+    from safeshift.api.drafting import init
     from safeshift.api.listing import available
+    from safeshift.api.measuring import assess, evaluate
     from safeshift.api.meta import meta_adapt, meta_train, start_adaptation
-    from safeshift.api.runs import evaluate, load, train
+    from safeshift.api.outputs import export, report
+    from safeshift.api.runs import load, resume, train
     from safeshift.core.errors import InputError
+    from safeshift.problems.definition import define_problem
 
 __all__ = [
     "InputError",
+    "assess",
     "available",
+    "check",
+    "convert_data",
+    "define_problem",
     "demo",
     "describe_data",
     "evaluate",
+    "export",
+    "init",
     "load",
     "make_data",
     "make_family",
     "meta_adapt",
     "meta_train",
+    "report",
+    "resume",
     "start_adaptation",
     "train",
     "train_behaviours",
@@ -29,12 +43,18 @@ __all__ = [
 
 # Imported on first use, so that `safeshift --help` does not wait for JAX and MuJoCo.
 _HOMES = {
-    "api.data": ("describe_data", "make_data", "make_family", "train_behaviours"),
+    "api.checking": ("check",),
+    "api.data": ("make_data", "make_family", "train_behaviours"),
+    "api.datasets": ("convert_data", "describe_data"),
     "api.demo": ("demo",),
+    "api.drafting": ("init",),
     "api.listing": ("available",),
+    "api.measuring": ("assess", "evaluate"),
     "api.meta": ("meta_adapt", "meta_train", "start_adaptation"),
-    "api.runs": ("evaluate", "load", "train"),
+    "api.outputs": ("export", "report"),
+    "api.runs": ("load", "resume", "train"),
     "core.errors": ("InputError",),
+    "problems.definition": ("define_problem",),
 }
 
 

@@ -1,44 +1,31 @@
-"""Make and inspect datasets."""
+"""Make the built-in tasks' and families' logs."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from safeshift.api.datasets import DataSummary, describe_data
 from safeshift.benchmarks import behaviour
 from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.benchmarks.datasets import record_logs
 from safeshift.benchmarks.families import gaits
 from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
-from safeshift.core.errors import InputError, lookup, require_at_least
+from safeshift.core.errors import lookup, require_at_least, require_unused
 from safeshift.core.seeds import generator
-from safeshift.data import family_file, npz
+from safeshift.data import datasets, family_file
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs import archive
-from safeshift.runs.directory import require_unused
 from safeshift.runs.training import OnProgress, Progress
 
 
-@dataclass(frozen=True)
-class DataSummary:
-    episodes: int
-    transitions: int
-    return_mean: float
-    return_range: tuple[float, float]
-    cost_mean: float
-    cost_range: tuple[float, float]
-    early_termination_rate: float
-    budget: float | None
-    safe_episodes: int | None
-    """Those within the budget that did not end early."""
-
-
 def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0) -> DataSummary:
-    """Record a built-in task's five behaviour policies on its real system, into the new NPZ file `out`."""
+    """Record a built-in task's five behaviour policies on its real system, into the new dataset `out`."""
     source = benchmark(task)
     require_at_least("episodes", episodes, 1)
-    path, rules = _new_file(out), source.task()
-    npz.write(path, record_logs(rules, source.real_system(), episodes, seed), rules.name)
-    return describe_data(path, budget=rules.budget)
+    require_unused(Path(out), empty_folder=False)
+    form, rules = datasets.format_of(Path(out)), source.task()
+    logs = record_logs(rules, source.real_system(), episodes, seed)
+    datasets.write(Path(out), logs, form, rules.name)
+    return DataSummary.of(logs, rules.budget)
 
 
 def make_family(family: str, *, out: str | Path, episodes: int = EPISODES, seed: int = 0) -> dict[Path, DataSummary]:
@@ -47,25 +34,6 @@ def make_family(family: str, *, out: str | Path, episodes: int = EPISODES, seed:
     require_unused(Path(out))
     files = family_file.write(Path(out), source.family((), episodes, seed))
     return {file: describe_data(file, budget=source.budget) for file in files}
-
-
-def describe_data(file: str | Path, *, budget: float | None = None) -> DataSummary:
-    """Figures of the episodes in an NPZ file. Safe ones are counted only against a given budget."""
-    logs = npz.read(Path(file))
-    returns, costs, ended_early = logs.returns, logs.costs, logs.failed(False)
-    if budget is not None:
-        require_at_least("budget", budget, 0)
-    return DataSummary(
-        episodes=len(logs),
-        transitions=len(logs.steps.state),
-        return_mean=float(returns.mean()),
-        return_range=(float(returns.min()), float(returns.max())),
-        cost_mean=float(costs.mean()),
-        cost_range=(float(costs.min()), float(costs.max())),
-        early_termination_rate=float(ended_early.mean()),
-        budget=budget,
-        safe_episodes=None if budget is None else int(((costs <= budget) & ~ended_early).sum()),
-    )
 
 
 def train_behaviours(
@@ -82,7 +50,8 @@ def train_behaviours(
     """
     usual_steps = {name: source.behaviour_steps for name, source in BENCHMARKS.items()}
     usual_steps |= {f"{robot}-gait": count for robot, count in gaits.STEPS.items()}
-    usual, path = lookup("task", task, usual_steps), _new_file(out)
+    usual, path = lookup("task", task, usual_steps), Path(out)
+    require_unused(path, empty_folder=False)
     steps, rng = usual if steps is None else steps, generator("behaviour", seed)
     require_at_least("steps", steps, behaviour.LEAST_STEPS)
 
@@ -100,9 +69,3 @@ def train_behaviours(
         policies = PolicyController.of(snapshot, world)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(archive.encode(policies))
-
-
-def _new_file(out: str | Path) -> Path:
-    if Path(out).exists():
-        raise InputError(f"{out} already exists and is never overwritten; choose another path or remove it")
-    return Path(out)

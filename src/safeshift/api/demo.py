@@ -8,10 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from safeshift.api.runs import evaluate, train
+from safeshift.api.measuring import evaluate
+from safeshift.api.runs import train
 from safeshift.benchmarks import robots
 from safeshift.benchmarks.picture import draw_speeds
-from safeshift.runs.directory import Run, require_unused
+from safeshift.core.errors import require_unused
+from safeshift.runs.directory import Run
 from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.training import Progress
 

@@ -10,15 +10,19 @@ import numpy as np
 
 from safeshift.benchmarks.families.catalogue import EPISODES, FAMILIES, built_in_family
 from safeshift.benchmarks.families.rules import Rule
-from safeshift.core.errors import InputError, require_at_least
+from safeshift.core.errors import InputError, require_at_least, require_unused
 from safeshift.core.rollout import advance
 from safeshift.core.seeds import generator
-from safeshift.data import family_file, npz
+from safeshift.data import family_file
+from safeshift.data.arrays import fingerprint
 from safeshift.methods.meta.catalogue import configure
-from safeshift.runs.directory import LogsRecord, Run, RunRecord, require_unused
+from safeshift.runs.directory import LogsRecord, Run, RunRecord
 from safeshift.runs.evaluation import Evaluation, measure
+from safeshift.runs.measurements import keep
 from safeshift.runs.meta import MetaRun, Session, meta_train_into
 from safeshift.runs.training import OnProgress
+from safeshift.runs.writer import RunWriter
+from safeshift.sims.layouts import layout_of
 
 Reset = Callable[[], np.ndarray]
 StepOnce = Callable[[np.ndarray], Any]
@@ -62,9 +66,11 @@ def meta_train(
     if str(family) not in FAMILIES and (Path(family).suffix.lower() == ".toml" or Path(family).is_file()):
         if tasks or episodes is not None:
             raise InputError(f"tasks and episodes are for built-in families; {family} names its own logs")
-        problem, files = family_file.read(Path(family))
+        (problem, files), layout = family_file.read(Path(family)), None
     else:
-        problem, files = built_in_family(str(family)).family(tasks, EPISODES if episodes is None else episodes), []
+        source = built_in_family(str(family))
+        problem, files = source.family(tasks, EPISODES if episodes is None else episodes), []
+        layout = layout_of(source.rule(0).system)
     if first is not None:
         config.require_fit(first, problem)
     logs = problem.joined
@@ -77,9 +83,11 @@ def meta_train(
         preset=preset,
         seed=seed,
         config=asdict(config),
-        logs=LogsRecord(files=[file.name for file in files], episodes=len(logs), sha256=npz.fingerprint(logs)),
+        logs=LogsRecord(files=[file.name for file in files], episodes=len(logs), sha256=fingerprint(logs)),
+        layout=layout,
     )
-    return meta_train_into(Path(out), problem, config, first, record, on_progress)
+    with RunWriter.create(Path(out), record, {"family": problem, "start": first}) as writer:
+        return meta_train_into(writer, problem, config, first, on_progress)
 
 
 def start_adaptation(
@@ -126,7 +134,11 @@ def meta_adapt(
     place.mkdir(parents=True, exist_ok=True)
     _drive(session, reset, step)
     adapted = session.save(place, built_in_task=task)
-    return Adapted(adapted, None if rule is None else measure(adapted.controller, *rule[:2], "real", episodes, seed))
+    if rule is None:
+        return Adapted(adapted, None)
+    return Adapted(
+        adapted, keep(place, "adapt", "trained", measure(adapted.controller, *rule[:2], "real", episodes, seed))
+    )
 
 
 def rule_of(run: Run) -> Rule:

@@ -1,100 +1,162 @@
-"""Train, load and evaluate."""
+"""Train, resume and load."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from safeshift.api.meta import rule_of
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
-from safeshift.core.errors import InputError, lookup
-from safeshift.core.problem import Problem
-from safeshift.core.protocols import Controller
-from safeshift.core.seeds import generator
-from safeshift.core.sensors import Sensing
-from safeshift.data import npz
-from safeshift.data.logs import read_logs
-from safeshift.methods.catalogue import configure
-from safeshift.runs.directory import LogsRecord, Run, RunRecord, require_unused
-from safeshift.runs.evaluation import Evaluation, System, measure
+from safeshift.api.problems import ProblemName, Source, inputs_of, reopened
+from safeshift.core.errors import InputError, require_at_least, require_unused
+from safeshift.core.protocols import Controller, Simulator
+from safeshift.core.settings import restored
+from safeshift.data.arrays import fingerprint
+from safeshift.data.files import Patterns
+from safeshift.methods.catalogue import configure, preset_of
+from safeshift.methods.meta import catalogue as meta_catalogue
+from safeshift.problems.assembly import Assembled
+from safeshift.problems.definition import functions_of
+from safeshift.problems.simulators import limited
+from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
+from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.training import OnProgress, train_into
+from safeshift.runs.writer import RunWriter
+from safeshift.sims.gym import SettableEnv
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.supplied import FunctionSimulator, Supplied
 
 
 def train(
-    problem: str,
+    problem: ProblemName,
     *,
     out: str | Path,
     gap: Mapping[str, float] | None = None,
     method: str = "auto",
     preset: str = "fast",
-    logs: str | Path | Sequence[str | Path] = (),
+    logs: Patterns = (),
+    start: str | Path | Run | None = None,
     budget: float | None = None,
     sensor_noise: float = 0.0,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    tensorboard: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Run:
-    """Train a controller for a built-in task, into the new directory `out`.
+    """Train a controller for a built-in task, a problem.toml or a `define_problem`, into the new directory `out`.
 
-    `gap` makes the simulator wrong, as in {"gravity": 2}. `logs` are NPZ files or globs; without them
-    the task's standard 100 episodes are regenerated. `sensor_noise` blurs those episodes, and what the
-    controller sees in `evaluate`. `settings` changes fields of the preset by dotted name, as in
-    {"learner.steps": 100_000}. If no safe controller was found, the run's `objection` says why.
+    `logs` are files or globs, in place of those that the problem names. `start` is an earlier run to refine, whose
+    logs are added. `settings` changes fields of the preset by dotted name, as in {"learner.steps": 100_000}.
+    For a built-in task, `gap` makes the simulator wrong, as in {"gravity": 2}, and `sensor_noise` blurs its
+    regenerated logs and what the controller sees in `evaluate`. If no safe controller was found, the run's
+    `objection` says why.
     """
-    source = benchmark(problem)
-    gaps = dict(gap or source.default_gaps)
-    task, simulator = source.task(budget), source.simulator(gaps)
-    config = configure(method, preset, task.name, simulator.state_size, settings or {})
-    if config.needs_mjcf and not isinstance(simulator, MujocoSimulator):
-        raise InputError(f"method {method!r} needs an MJCF model, which {problem!r} does not have")
-    sensors = source.sensors(sensor_noise, generator("log sensors", 0))
+    source, chosen = Source.of(problem, gap, budget, sensor_noise), preset_of(method, preset)
     require_unused(Path(out))
-    files = npz.find([logs] if isinstance(logs, str | Path) else logs)
-    episodes, logs_record = None, None
-    if config.least_episodes:
-        if files:
-            episodes = read_logs(files, task, simulator)
-        else:
-            episodes = sensors.record(record_logs(task, source.real_system()), task)
-        if len(episodes) < config.least_episodes:
-            raise InputError(
-                f"method {method!r} needs at least {config.least_episodes} episodes, so that some can be held out; "
-                f"the logs hold {len(episodes)}"
-            )
-        names = [file.name for file in files]
-        logs_record = LogsRecord(files=names, episodes=len(episodes), sha256=npz.fingerprint(episodes))
-    elif files:
-        raise InputError(f"method {method!r} does not use logs; leave them out or choose another method")
+    require_at_least("seed", seed, 0)
+    if tensorboard and find_spec("tensorboardX") is None:
+        raise InputError("TensorBoard logging needs the package tensorboardX; install safeshift's extra `tensorboard`")
+    if not chosen.uses_logs and (start is not None or (logs and source.definition is None)):
+        raise InputError(
+            f"method {method!r} does not use logs or an earlier run; leave them out or choose another method"
+        )
+    earlier, files = None if start is None else Run.open(start), source.files(logs)
+    former = {} if earlier is None else read_checked(earlier.path / INPUTS, earlier.record.inputs_sha256)
+    if earlier is not None:
+        _require_same_robot(earlier, source)
+    assembled = source.assembled(files, f"method {method!r}" if chosen.uses_logs else None, former).to_learn_from()
+    task, simulator, episodes = assembled.problem.task, assembled.problem.simulator, assembled.problem.logs
+    config = configure(method, preset, task.name, len(assembled.layout.names), settings or {})
+    if config.needs_mjcf and not isinstance(simulator, MujocoSimulator):
+        raise InputError(f"method {method!r} needs an MJCF model, which {source.name!r} does not have")
+    if earlier is not None:
+        controller = with_simulator(earlier, assembled).controller
+        assembled = replace(assembled, problem=replace(assembled.problem, earlier=controller))
+    own, definition = assembled.own, source.definition
+    if own is not None and definition is not None and definition.file is not None:
+        own = own.model_copy(
+            update={"file": Path(os.path.relpath(definition.file.resolve(), Path(out).resolve())).as_posix()}
+        )
+    names = [file.name for file in files]
     record = RunRecord(
         task=task.name,
-        gaps=gaps,
+        gaps=source.gaps,
         sensor_noise=sensor_noise,
         budget=task.budget,
         method=method,
         preset=preset,
         seed=seed,
         config=asdict(config),  # type: ignore[call-overload]
-        logs=logs_record,
+        logs=None
+        if episodes is None
+        else LogsRecord(files=names, episodes=len(episodes), sha256=fingerprint(episodes)),
+        layout=assembled.layout,
+        problem=own,
+        notes=assembled.notes,
+        tensorboard=tensorboard,
     )
-    return train_into(Path(out), Problem(task, simulator, episodes), config, record, on_progress)
+    with RunWriter.create(
+        Path(out), record, inputs_of(assembled), definition.sources if definition else None
+    ) as writer:
+        return train_into(writer, assembled.problem, config, on_progress)
 
 
-def load(run: str | Path) -> Controller:
-    """The whole deployed controller of a run. Loading executes no code from the run."""
-    return Run.open(run).controller
+def resume(
+    run: str | Path, *, problem: ProblemName | None = None, on_progress: OnProgress | None = None
+) -> Run | MetaRun:
+    """Continue a stopped run of `train` or `meta_train` from its last checkpoint. A finished one is left as it is.
+
+    `problem` is needed only if the run's was defined in Python.
+    """
+    path = Path(run)
+    if read_record(path).controller_sha256 is None:
+        with RunWriter.reopen(path) as writer:
+            record = writer.record
+            if record.controller_sha256 is None and record.kind == "meta":
+                inputs = read_checked(path / INPUTS, record.inputs_sha256)
+                meta_method = restored(
+                    meta_catalogue.configure(record.method, record.preset, record.task, {}), record.config
+                )
+                meta_train_into(writer, inputs["family"], meta_method, inputs["start"], on_progress)
+            elif record.controller_sha256 is None and record.kind == "controller":
+                method = restored(preset_of(record.method, record.preset), record.config)
+                train_into(writer, reopened(path, record, problem).problem, method, on_progress)
+    return open_any(path)
 
 
-def evaluate(run: str | Path | Run, *, episodes: int = 1000, seed: int = 0, on: System = "real") -> Evaluation:
-    """Measure a run's stored controller on the real system, or in the simulator that it trained in."""
-    run = run if isinstance(run, Run) else Run.open(run)
-    if run.record.kind == "adapted":
-        if on != "real":
-            raise InputError(f"{run.path} was trained offline, so it has no simulator to be measured in")
-        task, system, _ = rule_of(run)
-        return measure(run.controller, task, system, on, episodes, seed)
-    source = benchmark(run.record.task)
-    systems = {"real": source.real_system(), "simulator": source.simulator(run.record.gaps)}
-    controller = Sensing(run.controller, source.sensors(run.record.sensor_noise, generator("sensors", seed)))
-    return measure(controller, source.task(run.record.budget), lookup("system", on, systems), on, episodes, seed)
+def load(run: str | Path, *, simulator: Any = None, distilled: bool = False) -> Controller:
+    """The whole deployed controller of a run. Loading executes no code from the run.
+
+    A DASaR controller that steps a Python simulator needs that function or environment as `simulator`. With
+    `distilled`, it is the one network that `export` writes, which needs none.
+    """
+
+    def supply(place: Supplied) -> Simulator:
+        functions = {} if simulator is None else functions_of(simulator)
+        if "make_env" in functions:
+            return SettableEnv(place.state_size, place.actions, functions["make_env"], needs_cost=False)
+        if "step" in functions:
+            return FunctionSimulator(place.state_size, place.actions, functions["step"])
+        raise InputError(
+            f"the controller of {run} steps your Python simulator; pass that as `simulator`, or use distilled=True"
+        )
+
+    return Run.open(run).distilled if distilled else Run.open(run, supply).controller
+
+
+def open_any(run: str | Path | Run | MetaRun) -> Run | MetaRun:
+    if isinstance(run, Run | MetaRun):
+        return run
+    return MetaRun.open(run) if read_record(Path(run)).kind == "meta" else Run.open(run)
+
+
+def with_simulator(run: Run, assembled: Assembled) -> Run:
+    """The run, with the problem's simulator wherever a user's stood."""
+    return Run.open(run, lambda place: limited(assembled.problem.simulator, place.actions))
+
+
+def _require_same_robot(earlier: Run, source: Source) -> None:
+    if earlier.record.kind != "controller" or (earlier.record.problem is None) != (source.definition is None):
+        raise InputError(f"{earlier.path} was not trained on this problem, so it cannot be refined on it")
+    if source.definition is None and earlier.record.task != source.name:
+        raise InputError(f"{earlier.path} was trained on {earlier.record.task!r}, not on {source.name!r}")

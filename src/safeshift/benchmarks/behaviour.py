@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from safeshift.core.journal import Journal
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 from safeshift.learners.cpo import CPO
@@ -38,7 +39,7 @@ def train(
 
         # CPO's cost swings around its limit, so the very last policy may be far from it.
         selection = Selection(checkpoints=12, start=0.8, caution=0 if start is None else 0.1)
-        checkpoints = selection.checkpoints_of(learner.train(rules, system, rng, start), noting_the_third)
+        checkpoints = selection.checkpoints_of(learner.train(rules, system, rng, start), Journal(noting_the_third))
         behaviours = [Exploring(PolicyController.of(snapshot, system), rng) for snapshot in checkpoints]
         best, _ = selection.choose([c.steps for c in checkpoints], behaviours, rules, system, rng)
         policies[f"budget_{rules.budget:g}_full"] = behaviours[best].base

@@ -6,6 +6,7 @@ from importlib.resources import files
 import numpy as np
 
 from safeshift.core.task import Task
+from safeshift.core.views import View
 from safeshift.sims.gaps import density
 from safeshift.sims.mujoco import MujocoSimulator
 
@@ -102,7 +103,7 @@ def _robot(
         horizon=HORIZON,
         budget=BUDGET,
         clip_cost=True,
-        policy_ignores=() if speed_limit is None else (0,),
-        dynamics_ignore=(0, 1) if speed_limit is None else (0,),
+        policy_view=View(() if speed_limit is None else (0,)),
+        dynamics_view=View((0, 1) if speed_limit is None else (0,)),
     )
     return task, system

@@ -3,6 +3,7 @@
 import numpy as np
 
 from safeshift.core.task import Task
+from safeshift.core.views import View
 from safeshift.sims.point import PointSimulator
 
 GOAL = np.array([20.0, 0.0])
@@ -28,6 +29,6 @@ def toy() -> tuple[Task, PointSimulator]:
         start=lambda rng, count: rng.uniform(-0.3, 0.3, (count, 2)),
         horizon=30,
         budget=0.5,
-        dynamics_ignore=(0, 1),
+        dynamics_view=View((0, 1)),
     )
     return task, PointSimulator(np.ones(2))

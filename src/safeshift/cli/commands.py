@@ -1,26 +1,32 @@
-"""One function per command. Its signature gives the flags, and its docstring the help."""
+"""The commands that lead to a run. A function's signature gives the flags, and its docstring the help."""
 
-import json as json_format
 import shlex
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-import tyro
+from typing import TYPE_CHECKING
 
 import safeshift
 from safeshift.cli import output
+from safeshift.cli.arguments import (
+    EarlierRun,
+    Files,
+    Gaps,
+    ProblemName,
+    RunPath,
+    Settings,
+    UnsafeError,
+    gaps_of,
+    settings_of,
+)
 from safeshift.cli.progress import ProgressBars
-from safeshift.core.errors import InputError
 
-# Both `--gap a=1 b=2` and `--gap a=1 --gap b=2`: a repeated flag must not silently drop the first.
-Words = tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]]
-
-
-class NoSafeControllerError(Exception):
-    """Training ran to its end, and its best controller should not be deployed."""
+if TYPE_CHECKING:
+    from safeshift.runs.directory import Run
+    from safeshift.runs.meta import MetaRun
 
 
 def demo(out: Path | None = None, seed: int = 0) -> None:
@@ -50,151 +56,147 @@ def list_built_ins(json: bool = False) -> None:
         output.show_built_ins(built_ins)
 
 
+def init(mjcf: Path, logs: Files = (), out: Path = Path()) -> None:
+    """Draft problem.toml and task.py from a model and the header of its logs.
+
+    Args:
+        mjcf: The robot's MJCF file.
+        logs: CSV or Parquet files, or globs.
+        out: The folder to write the two files in. Neither is ever overwritten.
+    """
+    drafted = safeshift.init(mjcf=mjcf, logs=sum(logs, ()), out=out)
+    print(f"Saved {drafted.problem} and {drafted.task}. Before you go on:")
+    print(f"- Write your reward and cost in {drafted.task}. Those in it are only examples.")
+    print(f"- Choose the budget in {drafted.problem}, and confirm its control period, horizon and columns.")
+    if drafted.unmatched:
+        print(f"- Name the columns of {', '.join(drafted.unmatched)} there, which could not be guessed.")
+    print(f"Then: safeshift check {shlex.quote(str(drafted.problem))}")
+
+
+def check(
+    problem: ProblemName,
+    /,
+    logs: Files = (),
+    held_out: Files = (),
+    gap: Gaps = (),
+    seed: int = 0,
+    set: Settings = (),
+    json: bool = False,
+) -> None:
+    """Say how wrong the simulator is, how much grounding recovers, and whether the logs will do.
+
+    Args:
+        problem: A problem.toml, whose Python files are executed, or a built-in task.
+        logs: Files or globs, in place of those that the problem names.
+        held_out: Files to measure the errors on, which nothing is fitted to. By default a tenth of the logs.
+        gap: How a built-in task's simulator is wrong, as in gravity=2.
+        seed: The seed of the fits.
+        set: Changes to the settings of `auto`.
+        json: Print JSON.
+    """
+    with ProgressBars() as bars:
+        result = safeshift.check(
+            problem,
+            logs=sum(logs, ()),
+            held_out=sum(held_out, ()),
+            gap=gaps_of(gap),
+            seed=seed,
+            settings=settings_of(set),
+            on_progress=partial(bars.update, "check"),
+        )
+    if json:
+        output.show_json(asdict(result))
+    else:
+        output.show_checkup(result)
+
+
 def train(
-    problem: Annotated[str, tyro.conf.arg(metavar="PROBLEM")],
+    problem: ProblemName,
     /,
     out: Path,
-    gap: Annotated[Words, tyro.conf.arg(metavar="NAME=LEVEL ...", help_behavior_hint="")] = (),
+    gap: Gaps = (),
     method: str = "auto",
     preset: str = "fast",
-    logs: Annotated[Words, tyro.conf.arg(metavar="FILE ...", help_behavior_hint="")] = (),
+    logs: Files = (),
+    start: EarlierRun = None,
     budget: float | None = None,
     sensor_noise: float = 0.0,
     seed: int = 0,
-    set: Annotated[Words, tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")] = (),
+    set: Settings = (),
+    tensorboard: bool = False,
 ) -> None:
     """Train a controller from a simulator and logs of the real system.
 
     Args:
-        problem: A built-in task; see `safeshift list`.
+        problem: A problem.toml, whose Python files are executed, or a built-in task; see `safeshift list`.
         out: The run directory to create. One that exists is never overwritten.
-        gap: How the simulator is wrong, as in gravity=2.
+        gap: How a built-in task's simulator is wrong, as in gravity=2.
         method: See `safeshift list`.
         preset: The method's settings: fast, paper or an ablation.
-        logs: NPZ files or globs. By default the task's standard 100 episodes are regenerated.
+        logs: Files or globs, in place of those that the problem names or a built-in task regenerates.
+        start: An earlier run, whose controller is refined and whose logs are added.
         budget: The limit on mean undiscounted cost per episode. By default the task's own.
-        sensor_noise: The level of noise in the regenerated logs, and in what the controller sees when evaluated.
+        sensor_noise: For a built-in task, the level of noise in its logs and in what the evaluated controller sees.
         seed: The training seed.
         set: Changes to the preset, as in learner.steps=100000. A run's run.json shows all the names.
+        tensorboard: Also log the metrics for TensorBoard, in the run directory.
     """
-    gaps = {name: _level(name, text) for name, text in _assignments("--gap", gap)}
-    with ProgressBars() as bars:
+    with ProgressBars() as bars, resumable(out):
         run = safeshift.train(
             problem,
             out=out,
-            gap=gaps,
+            gap=gaps_of(gap),
             method=method,
             preset=preset,
             logs=sum(logs, ()),
+            start=start,
             budget=budget,
             sensor_noise=sensor_noise,
             seed=seed,
             settings=settings_of(set),
+            tensorboard=tensorboard,
             on_progress=partial(bars.update, method),
         )
-    output.show_run(run)
+    conclude(run)
+
+
+def resume(run: RunPath, /) -> None:
+    """Continue a stopped run of `train` or `meta train` from its last checkpoint.
+
+    Args:
+        run: A run directory. Its copies of your Python files are executed.
+    """
+    with ProgressBars() as bars, resumable(run):
+        finished = safeshift.resume(run, on_progress=partial(bars.update, "resume"))
+    conclude(finished)
+
+
+@contextmanager
+def resumable(run: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        if (run / "run.json").is_file():
+            print(f"To go on from the last checkpoint: safeshift resume {shlex.quote(str(run))}", file=sys.stderr)
+        raise
+
+
+def conclude(run: "Run | MetaRun") -> None:
+    """Shows a finished run, and the command to go on with."""
+    from safeshift.runs.meta import MetaRun
+
+    path, record = shlex.quote(str(run.path)), run.record
+    if isinstance(run, MetaRun):
+        output.show_meta_run(run)
+        target = "--system FILE.py" if record.logs and record.logs.files else f"--task {run.model.tasks[0]}"
+        advice, next_step = (
+            f"The run is kept in {run.path}; do not trust it on that task",
+            f"meta adapt {path} {target}",
+        )
+    else:
+        output.show_run(run)
+        advice = f"The least unsafe one is kept in {run.path}; do not deploy it"
+        next_step = f"evaluate {path}" if record.problem is None else f"assess {path} --logs 'trials/*.csv'"
     if run.objection:
-        raise NoSafeControllerError(f"{run.objection}. The least unsafe one is kept in {run.path}; do not deploy it.")
-    print(f"Nothing is measured on the real system yet: safeshift evaluate {shlex.quote(str(run.path))}")
-
-
-def evaluate(
-    run: Annotated[Path, tyro.conf.arg(metavar="RUN")],
-    /,
-    episodes: int = 1000,
-    seed: int = 0,
-    on: Literal["real", "simulator"] = "real",
-    json: bool = False,
-) -> None:
-    """Measure a run's controller, and say whether it meets its budget.
-
-    Args:
-        run: A run directory.
-        episodes: How many episodes to measure.
-        seed: The seed of the episodes' starts, which training never sees.
-        on: Where to measure. Only the real system can give the verdict `met`.
-        json: Print JSON.
-    """
-    result = safeshift.evaluate(run, episodes=episodes, seed=seed, on=on)
-    if json:
-        output.show_json(asdict(result))
-    else:
-        output.show_evaluation(result)
-
-
-def data_make(
-    task: Annotated[str, tyro.conf.arg(metavar="TASK")], /, out: Path, episodes: int = 100, seed: int = 0
-) -> None:
-    """Record a built-in task's behaviour policies on its real system.
-
-    Args:
-        task: A built-in task.
-        out: The NPZ file to create.
-        episodes: How many episodes, shared evenly among the five policies.
-        seed: The seed of the starts and of the policies' noise.
-    """
-    output.show_data(out, safeshift.make_data(task, out=out, episodes=episodes, seed=seed))
-
-
-def data_info(
-    file: Annotated[Path, tyro.conf.arg(metavar="FILE")], /, budget: float | None = None, json: bool = False
-) -> None:
-    """Describe the episodes in an NPZ file.
-
-    Args:
-        file: The NPZ file.
-        budget: Count the episodes that are safe under this budget.
-        json: Print JSON.
-    """
-    summary = safeshift.describe_data(file, budget=budget)
-    if json:
-        output.show_json(asdict(summary))
-    else:
-        output.show_data(file, summary)
-
-
-def data_behaviours(
-    task: Annotated[str, tyro.conf.arg(metavar="TASK")], /, out: Path, steps: int | None = None, seed: int = 0
-) -> None:
-    """Train a task's five behaviour policies with CPO, as the shipped ones were.
-
-    Args:
-        task: A built-in task; or ant-gait or cheetah-gait, to train with PPO the policy behind the families' logs.
-        out: The safetensors file to create.
-        steps: Steps for each of the three CPO runs. By default those of the shipped policies.
-        seed: The training seed.
-    """
-    with ProgressBars() as bars:
-        safeshift.train_behaviours(task, out=out, steps=steps, seed=seed, on_progress=partial(bars.update, task))
-    print(f"Saved {out}")
-
-
-def settings_of(words: tuple[tuple[str, ...], ...]) -> dict[str, Any]:
-    return {name: _value(text) for name, text in _assignments("--set", words)}
-
-
-def _assignments(flag: str, words: tuple[tuple[str, ...], ...]) -> Iterator[tuple[str, str]]:
-    seen = []
-    for word in sum(words, ()):
-        name, equals, text = word.partition("=")
-        if not equals:
-            raise InputError(f"{flag} takes NAME=VALUE, not {word!r}")
-        if name in seen:
-            raise InputError(f"{flag} gives {name!r} twice")
-        seen.append(name)
-        yield name, text
-
-
-def _level(name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"the level of gap {name!r} must be a number, not {text!r}") from None
-
-
-def _value(text: str) -> Any:
-    """JSON, or else a bare word such as `sampled`."""
-    try:
-        return json_format.loads(text)
-    except ValueError:
-        return text
+        raise UnsafeError(f"no safe controller was found: {run.objection}. {advice}.")
+    print(f"Training measures nothing on the real system. For that: safeshift {next_step}")

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import tyro
 from tyro.extras import SubcommandApp
 
-from safeshift.cli import commands, meta_commands
+from safeshift.cli import commands, data_commands, meta_commands, run_commands
+from safeshift.cli.arguments import UnsafeError
 from safeshift.core.errors import InputError
 
 BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
@@ -14,20 +15,23 @@ BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
 
 def _app() -> SubcommandApp:
     data = SubcommandApp()
-    data.command(name="make")(commands.data_make)
-    data.command(name="family")(meta_commands.data_family)
-    data.command(name="info")(commands.data_info)
-    data.command(name="behaviours")(commands.data_behaviours)
+    data.command(name="make")(data_commands.data_make)
+    data.command(name="family")(data_commands.data_family)
+    data.command(name="info")(data_commands.data_info)
+    data.command(name="convert")(data_commands.data_convert)
+    data.command(name="behaviours")(data_commands.data_behaviours)
     meta = SubcommandApp()
     meta.command(name="train")(meta_commands.train)
     meta.command(name="adapt")(meta_commands.adapt)
     app = SubcommandApp()
     app.command(commands.demo)
     app.command(name="list")(commands.list_built_ins)
-    app.command(commands.train)
-    app.command(commands.evaluate)
+    for command in (commands.init, commands.check, commands.train, commands.resume):
+        app.command(command)
+    for use in (run_commands.evaluate, run_commands.assess, run_commands.export, run_commands.report):
+        app.command(use)
     app.command(meta, name="meta", help="Train on logs of several safety rules, and adapt to an unknown one.")
-    app.command(data, name="data", help="Make and inspect logs.")
+    app.command(data, name="data", help="Make, describe and convert logs.")
     return app
 
 
@@ -42,8 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"safeshift: error: {error}", file=sys.stderr)
         return BAD_INPUT
-    except commands.NoSafeControllerError as error:
-        print(f"safeshift: no safe controller was found: {error}", file=sys.stderr)
+    except UnsafeError as error:
+        print(f"safeshift: {error}", file=sys.stderr)
         return NO_SAFE_CONTROLLER
     except KeyboardInterrupt:
         print("safeshift: interrupted", file=sys.stderr)

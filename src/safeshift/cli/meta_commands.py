@@ -1,6 +1,5 @@
 """The commands for families of safety rules."""
 
-import shlex
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,8 @@ import tyro
 
 import safeshift
 from safeshift.cli import output
-from safeshift.cli.commands import NoSafeControllerError, Words, settings_of
+from safeshift.cli.arguments import EarlierRun, RunPath, Settings, UnsafeError, settings_of
+from safeshift.cli.commands import conclude, resumable
 from safeshift.cli.progress import ProgressBars
 
 
@@ -22,9 +22,9 @@ def train(
     preset: str = "fast",
     tasks: Annotated[tuple[int, ...], tyro.conf.arg(metavar="N ...", help_behavior_hint="")] = (),
     episodes: int | None = None,
-    start: Annotated[Path | None, tyro.conf.arg(name="from", metavar="RUN")] = None,
+    start: EarlierRun = None,
     seed: int = 0,
-    set: Annotated[Words, tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")] = (),
+    set: Settings = (),
 ) -> None:
     """Train, offline, on logs that were gathered under several safety rules.
 
@@ -39,7 +39,7 @@ def train(
         seed: The training seed.
         set: Changes to the preset, as in learner.iterations=5000. A run's run.json shows all the names.
     """
-    with ProgressBars() as bars:
+    with ProgressBars() as bars, resumable(out):
         run = safeshift.meta_train(
             family,
             out=out,
@@ -52,15 +52,11 @@ def train(
             settings=settings_of(set),
             on_progress=partial(bars.update, method),
         )
-    output.show_meta_run(run)
-    if run.objection:
-        raise NoSafeControllerError(f"{run.objection}. The run is kept in {run.path}; do not trust it on that task.")
-    target = "--system FILE.py" if run.record.logs and run.record.logs.files else f"--task {run.model.tasks[0]}"
-    print(f"Nothing is measured yet: safeshift meta adapt {shlex.quote(str(run.path))} {target}")
+    conclude(run)
 
 
 def adapt(
-    run: Annotated[Path, tyro.conf.arg(metavar="RUN")],
+    run: RunPath,
     /,
     task: int | None = None,
     system: Path | None = None,
@@ -104,21 +100,6 @@ def adapt(
     else:
         output.show_adaptation(result)
     if result.run.objection:
-        raise NoSafeControllerError(f"{result.run.objection}. Do not deploy {result.run.path}.")
-
-
-def data_family(
-    family: Annotated[str, tyro.conf.arg(metavar="FAMILY")], /, out: Path, episodes: int = 300, seed: int = 0
-) -> None:
-    """Record a built-in family's logs, with a family.toml that names them.
-
-    Args:
-        family: A built-in family.
-        out: The directory to create.
-        episodes: How many episodes of each training task.
-        seed: The seed of the starts and of the behaviours' noise.
-    """
-    for file, summary in safeshift.make_family(family, out=out, episodes=episodes, seed=seed).items():
-        output.show_data(file, summary)
-        print()
-    print(f"Saved {out / 'family.toml'}")
+        raise UnsafeError(f"no safe controller was found: {result.run.objection}. Do not deploy {result.run.path}.")
+    if result.evaluation is not None and result.evaluation.verdict == "violated":
+        raise UnsafeError(f"the budget is violated: {result.evaluation.reason}. Do not deploy {result.run.path}.")

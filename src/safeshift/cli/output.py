@@ -10,10 +10,12 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from safeshift.api.data import DataSummary
+    from safeshift.api.checking import Checkup
+    from safeshift.api.datasets import DataSummary
     from safeshift.api.meta import Adapted
     from safeshift.runs.directory import Run
     from safeshift.runs.evaluation import Evaluation
+    from safeshift.runs.export import Exported
     from safeshift.runs.meta import MetaRun
 
 
@@ -89,23 +91,20 @@ def show_adaptation(result: "Adapted") -> None:
 def show_run(run: "Run") -> None:
     record = run.record
     print(f"Saved {run.path} after {record.seconds:.0f} s.")
-    if record.evidence is None:
+    if record.evidence is None or "chosen" not in record.evidence:
         return
     for decision in run.decisions:
         print(decision)
     chosen = record.evidence["chosen"]
-    print(
-        f"Kept the checkpoint at {chosen['steps']:,} steps. In {chosen['episodes']} simulated episodes: "
-        f"return {chosen['return_mean']:.1f}, cost {chosen['cost_mean']:.2f} against a budget of "
-        f"{record.budget:g} per episode, {chosen['early_termination_rate']:.0%} ended early."
-    )
+    trials = _trials(chosen, f" against a budget of {record.budget:g} per episode")
+    print(f"Kept the checkpoint at {chosen['steps']:,} steps. {trials}.")
     if run.forecast is not None:
         show_forecast(run.forecast)
 
 
 def show_forecast(forecast: Mapping[str, Any]) -> None:
     print(
-        "Forecast for the real system, not a measurement: return {:.1f} ({:.1f} to {:.1f}), ".format(
+        "Forecast for the real system, not a measurement: return {:.4g} ({:.4g} to {:.4g}), ".format(
             forecast["return_mean"], *forecast["return_interval"]
         )
         + "cost {:.2f} ({:.2f} to {:.2f}), ".format(forecast["cost_mean"], *forecast["cost_interval"])
@@ -119,7 +118,7 @@ def show_evaluation(result: "Evaluation") -> None:
     rows = {
         "verdict": f"{result.verdict} ({result.reason})",
         "measured": f"{result.episodes} episodes {place}, with the deployed controller",
-        "return": f"{result.return_mean:.1f}",
+        "return": f"{result.return_mean:.4g}",
         "cost": f"{result.cost_mean:.2f} ({parts})",
         "budget": f"{result.budget:g} undiscounted cost per episode",
         "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (each one-sided, 95%)",
@@ -131,6 +130,71 @@ def show_evaluation(result: "Evaluation") -> None:
     if result.more_episodes_to_decide is not None:
         rows["to decide"] = f"about {result.more_episodes_to_decide} more episodes like these"
     _show_rows(rows)
+    for note in result.notes:
+        print(note)
+
+
+def show_checkup(result: "Checkup") -> None:
+    delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
+    _show_rows(
+        {
+            "logs": f"{result.episodes:,} episodes, {result.transitions:,} steps",
+            "within budget": f"{result.safe_episodes:,} episodes, at {result.budget:g} undiscounted cost per episode",
+            "command delay": delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else ""),
+        }
+    )
+    print(f"\nRoot mean square error of one step, on {result.held_out_transitions:,} held-out steps:")
+    _show_table(
+        ["", "simulator", "grounded", "recovered", "assuming no change"],
+        (
+            [
+                row["name"],
+                f"{row['simulator']:.3g}",
+                f"{row['grounded']:.3g}",
+                _recovered(row),
+                f"{row['constant']:.3g}",
+            ]
+            for row in [*result.joints, {"name": "all", **result.velocity_rmse}]
+        ),
+    )
+    _show_table(
+        ["actuator", "logged from", "to", "not explained by the state", "varies enough"],
+        (
+            [
+                row["name"],
+                f"{row['low']:.3g}",
+                f"{row['high']:.3g}",
+                f"{row['independent_share']:.0%}",
+                "yes" if row["varies_enough"] else "no",
+            ]
+            for row in result.actuators
+        ),
+    )
+    for line in [*result.decisions, *(f"Warning: {warning}" for warning in result.warnings)]:
+        print(line)
+
+
+def _recovered(errors: Mapping[str, Any]) -> str:
+    return f"{1 - errors['grounded'] / errors['simulator']:.0%}" if errors["simulator"] > 1e-9 else "-"
+
+
+def show_export(exported: "Exported") -> None:
+    print(
+        f"Saved {exported.file}. Its actions differ from the original's by at most {exported.largest_difference:.1e}."
+    )
+    if exported.controller == "distilled" and exported.simulated is not None:
+        print(f"It is the distilled network, and so another controller. {_trials(exported.simulated)}.")
+    if exported.measurement is None:
+        print("Nothing is measured of it on the real system yet.")
+    else:
+        show_evaluation(exported.measurement)
+
+
+def _trials(row: Mapping[str, Any], budget: str = "") -> str:
+    return (
+        f"In {row['episodes']} simulated episodes: return {row['return_mean']:.4g}, "
+        f"cost {row['cost_mean']:.2f}{budget}, {row['early_termination_rate']:.0%} ended early"
+    )
 
 
 def show_comparison(results: Mapping[str, "Evaluation"]) -> None:
@@ -152,7 +216,7 @@ def show_comparison(results: Mapping[str, "Evaluation"]) -> None:
     )
 
 
-def show_data(path: Path, summary: "DataSummary") -> None:
+def show_data(path: Path | str, summary: "DataSummary") -> None:
     rows = {
         "file": str(path),
         "episodes": f"{summary.episodes} ({summary.transitions:,} steps)",

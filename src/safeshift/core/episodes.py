@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+FEWEST_WHOLE = 10
+BLOCKS = 20
+
 
 class Transitions(NamedTuple):
     """Rows of (state, action, next_state). `next_state` is always the true successor, never a reset."""
@@ -75,6 +78,19 @@ class Episodes:
     def select(self, keep: np.ndarray) -> "Episodes":
         """The episodes whose entry in the mask `keep` is true."""
         return Episodes(self.steps.select(np.repeat(keep, self.lengths)))
+
+    @property
+    def clocks(self) -> np.ndarray:
+        """For each step, how many of its episode came before it."""
+        return np.arange(len(self.steps.state)) - np.repeat(self.first_rows, self.lengths)
+
+    def cut(self, length: int) -> "Episodes":
+        """In pieces of at most `length` steps."""
+        return Episodes(self.steps._replace(truncated=self.steps.truncated | ((self.clocks + 1) % length == 0)))
+
+    def to_hold_out(self) -> "Episodes":
+        """The units to hold out: whole episodes, or if those are too few to spare, stretches of them."""
+        return self if len(self) >= FEWEST_WHOLE else self.cut(-(-len(self.steps.state) // BLOCKS))
 
     def failed(self, ending_is_success: bool) -> np.ndarray:
         return self.steps.failed(ending_is_success)[self.last_rows]

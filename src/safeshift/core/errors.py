@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +27,17 @@ def require_at_least(name: str, value: float, least: float) -> None:
 def require_positive(name: str, value: float) -> None:
     if not 0 < value < math.inf:
         raise InputError(f"{name} must be a finite number above 0, not {value:g}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not text in UTF-8: {error}") from error
+
+
+def require_unused(path: Path, empty_folder: bool = True) -> None:
+    if path.exists() and not (empty_folder and path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} already exists and is never overwritten; choose another path or remove it")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.protocols import Simulator
+from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.task import Task
 
 
@@ -14,3 +14,5 @@ class Problem:
     task: Task
     simulator: Simulator
     logs: Episodes | None = None
+    earlier: Controller | None = None
+    """That of an earlier round, to be refined."""

@@ -1,6 +1,5 @@
 """Running a task in a simulator: whole episodes for judging, and an endless fleet for training."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -49,6 +48,8 @@ class Fleet:
     Their episodes teach the learner, but are left out of the record.
     """
 
+    memory = ("state", "_clock", "_totals", "_whole", "_recent")
+
     def __init__(
         self,
         task: Task,
@@ -62,7 +63,7 @@ class Fleet:
         self.task, self.simulator, self.size = task, simulator, size
         self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
         self._explorer = np.arange(size) < explorers
-        self._recent: deque[Outcome] = deque(maxlen=max(size - explorers, 16) * 3 // 4)
+        self._recent, self._most_recent = np.empty((0, len(Outcome._fields))), max(size - explorers, 16) * 3 // 4
         self._totals = np.zeros((size, 2))
         self._clock = np.zeros(size, int)
         self.state = np.zeros((size, simulator.state_size))
@@ -83,15 +84,14 @@ class Fleet:
         if not ended.any():
             return
         failed = step.failed(self.task.ending_is_success)
-        for member in np.flatnonzero(ended & self._whole):
-            episode_return, cost = self._totals[member]
-            self._recent.append(Outcome(episode_return, cost, self._clock[member], failed[member]))
+        outcomes = np.column_stack([self._totals, self._clock, failed])[ended & self._whole]
+        self._recent = np.vstack([self._recent, outcomes])[-self._most_recent :]
         self._whole |= ended & ~self._explorer
         self._restart(ended)
 
     def recent(self) -> Outcome | None:
         """Means over the latest whole episodes; None until one has ended."""
-        return Outcome(*np.mean(self._recent, axis=0).tolist()) if self._recent else None
+        return Outcome(*np.mean(self._recent, axis=0).tolist()) if len(self._recent) else None
 
     def _restart(self, members: np.ndarray) -> None:
         self._totals[members] = 0

@@ -7,7 +7,16 @@ import numpy as np
 from safeshift.core.errors import require_at_least
 
 Purpose = Literal[
-    "training", "logs", "evaluation", "behaviour", "log sensors", "sensors", "adaptation", "adaptation starts"
+    "training",
+    "logs",
+    "evaluation",
+    "behaviour",
+    "log sensors",
+    "sensors",
+    "adaptation",
+    "adaptation starts",
+    "inspection",
+    "disturbance",
 ]
 
 

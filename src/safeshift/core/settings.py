@@ -24,6 +24,11 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
     return _validated(config, values)
 
 
+def restored(config: Config, values: dict[str, Any]) -> Config:
+    """A config of the same classes, with all the nested values that a run recorded."""
+    return override(config, {name: group[key] for name, (group, key) in _places(values).items()})
+
+
 def _validated(config: Config, values: dict[str, Any], prefix: str = "") -> Config:
     """Each part keeps its class, though its field may allow several."""
     parts = {key: part for key in values if is_dataclass(part := getattr(config, key))}

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.errors import InputError, require_at_least, require_positive
+from safeshift.core.terms import ROUNDING, Terms
+from safeshift.core.views import PLAIN, View
 
 Signal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 CostSignal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray | Mapping[str, np.ndarray]]
@@ -40,15 +42,18 @@ class Task:
     clip_cost: bool = False
     """Whether a step's cost is clipped to `max_step_cost`. If not, a larger one is an error."""
     ending_is_success: bool = False
-    policy_ignores: tuple[int, ...] = ()
-    """State entries that a policy need not see."""
-    dynamics_ignore: tuple[int, ...] = ()
-    """State entries that do not affect the motion, such as the position on a flat floor."""
+    policy_view: View = PLAIN
+    dynamics_view: View = PLAIN
+    """For models of the motion, which may ignore more, such as the position on a flat floor."""
 
     def __post_init__(self) -> None:
         require_at_least("budget (undiscounted cost per episode)", self.budget, 0)
         require_at_least("horizon", self.horizon, 1)
         require_positive("max_step_cost", self.max_step_cost)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.horizon, self.budget, self.max_step_cost, self.ending_is_success)
 
     def cost_parts(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict[str, np.ndarray]:
         cost = self.cost(state, action, next_state)
@@ -70,7 +75,7 @@ class Task:
     ) -> Score:
         """The signals of a batch of steps. A diverged step ends its episode at the largest cost."""
         cost = np.sum(list(self.cost_parts(state, action, next_state).values()), axis=0)
-        if not self.clip_cost and (cost > self.max_step_cost).any():
+        if not self.clip_cost and (cost > self.max_step_cost * ROUNDING).any():
             raise InputError(
                 f"task {self.name!r}: a step cost {cost.max():g}, over max_step_cost = {self.max_step_cost:g}"
             )

@@ -1,60 +1,53 @@
 """family.toml: the logs of several safety rules, and the terms that they share."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
-from safeshift.core.family import ROUNDING, Family, Terms
+from safeshift.core.family import Family
 from safeshift.core.protocols import ActionRange
-from safeshift.data import npz
+from safeshift.core.terms import Terms
+from safeshift.data import datasets
+from safeshift.data.datasets import ScoredColumns
+from safeshift.data.files import find
+from safeshift.data.toml_file import Budget, Horizon, Numbers, Positive, Section, Words, read_toml
 
 MOST_TASKS = 64
 """The encoder's losses compare every pair of tasks."""
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class _Task(_Table):
+class _Task(Section):
     name: Annotated[str, Field(min_length=1)]
-    logs: str | Annotated[list[str], Field(min_length=1)]
+    logs: Words
 
 
-class _Family(_Table):
-    horizon: Annotated[int, Field(ge=1, strict=True)]
-    budget: Annotated[float, Field(ge=0, strict=True)]
-    max_step_cost: Annotated[float, Field(gt=0, strict=True)] = 1.0
+class _Family(Section):
+    horizon: Horizon
+    budget: Budget
+    max_step_cost: Positive = 1.0
     ending_is_success: bool = False
     return_floor: float | None = None
-    action_low: list[float] | None = None
-    action_high: list[float] | None = None
+    action_low: Numbers | None = None
+    action_high: Numbers | None = None
     policy_ignores: list[int] = []
+    columns: ScoredColumns = ScoredColumns()
     tasks: Annotated[list[_Task], Field(min_length=1, max_length=MOST_TASKS)]
 
 
 def read(path: Path) -> tuple[Family, list[Path]]:
     """The family, and the log files that it came from."""
-    try:
-        spec = _Family.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        # A misspelt key also makes the right one missing, and is the more useful of the two to name.
-        problem = max(error.errors(), key=lambda problem: problem["type"] == "extra_forbidden")
-        raise InputError(f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    spec = read_toml(_Family, path)
     files: dict[str, list[Path]] = {}
     for task in spec.tasks:
         if task.name in files:
             raise InputError(f"{path}: two tasks have the name {task.name!r}")
-        files[task.name] = npz.find([task.logs] if isinstance(task.logs, str) else task.logs, path.parent)
-    parts = {file: npz.read(file) for own in files.values() for file in own}
-    _require_alike(parts)
+        files[task.name] = find(task.logs, path.parent)
+    parts = {file: datasets.read(file, columns=spec.columns) for own in files.values() for file in own}
+    datasets.require_alike(parts)
     actions = _action_range(path, spec, parts)
     for file, logs in parts.items():
         _require_within_terms(file, logs, spec, path)
@@ -75,31 +68,14 @@ def write(directory: Path, family: Family) -> list[Path]:
         f"policy_ignores = {list(family.policy_ignores)}\n"
     )
     for file, (name, logs) in zip(files, family.logs.items(), strict=True):
-        npz.write(file, logs, f"{family.name}/{name}")
+        datasets.write(file, logs, "npz", f"{family.name}/{name}")
         text += f'\n[[tasks]]\nname = "{name}"\nlogs = "{file.name}"\n'
     (directory / "family.toml").write_text(text, encoding="utf-8")
     return files
 
 
-def _require_alike(parts: dict[Path, Episodes]) -> None:
-    (first, usual), *others = parts.items()
-    for file, logs in others:
-        for key, field in (("observations", "state"), ("actions", "action")):
-            size, expected = (getattr(episodes.steps, field).shape[1] for episodes in (logs, usual))
-            if size != expected:
-                raise InputError(
-                    f"{file}: {key!r} has {size} columns, but in {first} it has {expected}; "
-                    "all tasks must log the same system in the same way"
-                )
-
-
 def _require_within_terms(file: Path, logs: Episodes, spec: _Family, path: Path) -> None:
-    cost = logs.steps.cost
-    if (rows := np.flatnonzero((cost < 0) | (cost > spec.max_step_cost * ROUNDING))).size:
-        raise InputError(
-            f"{file}: row {rows[0]} of 'costs' is {cost[rows[0]]:g}, outside 0 to "
-            f"max_step_cost = {spec.max_step_cost:g} of {path}"
-        )
+    datasets.require_costs_within(file, logs, spec.max_step_cost)
     if (long := np.flatnonzero(logs.lengths > spec.horizon)).size:
         raise InputError(
             f"{file}: the episode from row {logs.first_rows[long[0]]} has {logs.lengths[long[0]]} steps, "

@@ -1,35 +1,88 @@
-"""Turning log files into episodes of a given task."""
+"""Log files of any format, as steps that fit a simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Simulator
-from safeshift.core.task import Task
-from safeshift.data import npz
+from safeshift.core.layout import Layout
+from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.data import datasets
+from safeshift.data.columns import Columns, require_distinct
+from safeshift.data.csv_header import folded
+from safeshift.data.files import kind_of
+from safeshift.data.readings import Readings
+from safeshift.data.resampling import Recorded, resampled
+from safeshift.data.tables import Table, read_table
+from safeshift.data.toml_file import Section, Words
 
 
-def read_logs(paths: Sequence[Path], task: Task, simulator: Simulator) -> Episodes:
-    """Logs that fit the simulator. Rewards and costs are the task's own, whatever the files hold."""
-    return Episodes.join([_read_one(path, task, simulator) for path in paths])
+class LogFormat(Section):
+    files: Words | None = None
+    columns: Columns = Columns()
+    scale: Mapping[str, float] = {}
+    """By a column's name, the factor that takes it to the simulator's units."""
 
 
-def _read_one(path: Path, task: Task, simulator: Simulator) -> Episodes:
-    steps, actions = npz.read(path, task.name).steps, simulator.actions
-    for key, table, size in (
-        ("observations", steps.state, simulator.state_size),
-        ("actions", steps.action, actions.size),
-    ):
-        if table.shape[1] != size:
-            raise InputError(f"{path}: {key!r} has {table.shape[1]} columns, but {task.name!r} needs {size}")
-    if (outside := np.argwhere(np.abs(actions.to_unit(steps.action)) > 1 + 1e-5)).size:
-        row, column = outside[0]
-        raise InputError(
-            f"{path}: row {row}, column {column} of 'actions' is {steps.action[row, column]:g}, outside the "
-            f"actuator's range {actions.low[column]:g} to {actions.high[column]:g}; log the action as applied"
-        )
-    score = task.score(steps.state, steps.action, steps.next_state)
-    return Episodes(steps._replace(reward=score.reward, cost=score.cost))
+def read_logs(
+    paths: Sequence[Path],
+    layout: Layout,
+    actions: ActionRange | None,
+    simulator: Simulator | None = None,
+    form: LogFormat | None = None,
+    task_name: str | None = None,
+) -> Recorded:
+    """`simulator` helps to tell a reset from an impact, and degrees from radians."""
+    parts, form = [], form or LogFormat()
+    for tables, group in groupby(paths, lambda path: kind_of(path) in ("csv", "parquet")):
+        alike = list(group)
+        for path in alike[: 1 if tables else None]:
+            readings, fell = (_of_tables(alike, layout, form), None) if tables else _of_dataset(path, layout, task_name)
+            readings.check(actions)
+            parts.append(resampled(readings, simulator, fell))
+    recorded = Recorded.join(parts)
+    if actions is not None:
+        recorded.stretches.steps.action.clip(actions.low, actions.high, out=recorded.stretches.steps.action)
+    return recorded
+
+
+def _of_tables(paths: list[Path], layout: Layout, form: LogFormat) -> Readings:
+    names = form.columns.names({**layout.groups, "action": len(layout.actuators)})
+    timed = bool(form.columns.time and layout.period)
+    require_distinct([str(form.columns.time)] * timed + names)
+    # With no clock, the first column stands in for it until the rows are counted.
+    names.insert(0, str(form.columns.time) if timed else names[0])
+    factors = {folded(name): factor for name, factor in form.scale.items()}
+    if unknown := factors.keys() - map(folded, names):
+        raise InputError(f"logs.scale names {min(unknown)!r}, which is not a column that is read")
+    table = read_table(paths, names, form.columns.episode)
+    for name, column in zip(names, table.columns, strict=True):
+        column *= factors.get(folded(name), 1)
+    if not timed:
+        table.columns[0] = np.arange(len(table.first)) * (layout.period or 1.0)
+    return Readings(table, layout, frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors))
+
+
+def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> tuple[Readings, np.ndarray]:
+    """The steps as rows, and whether each episode terminated."""
+    logs = datasets.read(path, scored=False, task_name=task_name, state_size=len(layout.names))
+    steps, last = logs.steps, logs.last_rows
+    for key, given, size in (("observations", steps.state, layout.names), ("actions", steps.action, layout.actuators)):
+        if given.shape[1] != len(size):
+            raise InputError(f"{path}: {key!r} has {given.shape[1]} columns, but the simulator needs {len(size)}")
+    # Where D4RL has not kept an episode's last state, its last step only supplies the row before that.
+    known = (steps.next_state[last] != steps.state[last]).any(axis=1) | (logs.lengths == 1)
+    rows = np.insert(np.arange(len(steps.state)), last[known] + 1, last[known])
+    state = np.insert(steps.state, last[known] + 1, steps.next_state[last[known]], axis=0)
+    first = np.isin(rows, logs.first_rows) & (np.diff(rows, prepend=-1) > 0)
+    columns = [np.arange(len(rows)) * (layout.period or 1.0), *state.T, *steps.action[rows].T]
+
+    def place(row: int, column: int) -> str:
+        entry = max(column - 1, 0)
+        key, index = ("observations", entry) if entry < state.shape[1] else ("actions", entry - state.shape[1])
+        return f"{path}: row {rows[row]}, column {index} of {key!r}"
+
+    table = Table(columns, first, np.zeros(1, int), place, lambda row, column: str(columns[column][row]))
+    return Readings(table, layout), steps.terminated[last]

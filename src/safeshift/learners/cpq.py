@@ -11,9 +11,9 @@ import optax
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.family import Terms
 from safeshift.core.protocols import Array
 from safeshift.core.settings import Discount, Share
+from safeshift.core.terms import Terms
 from safeshift.learners.offline import Logged, with_context
 from safeshift.nets.adam import Trainable, trainable
 from safeshift.nets.autoencoder import ActionAutoencoder

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from safeshift.core.episodes import Transitions
+from safeshift.core.journal import Carried, Journal
 from safeshift.core.protocols import Array
 from safeshift.core.rollout import Fleet
 from safeshift.data.replay import Replay
@@ -14,6 +15,7 @@ from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import Conditions, SACLagrangian
 from safeshift.learners.shaping import Experience, Labeller, Shaping
 from safeshift.learners.signals import RewardScale, critic_cost
+from safeshift.nets.adam import trainable
 from safeshift.nets.policy import SquashedGaussian
 from safeshift.nets.scaling import Moments, Scaler
 
@@ -33,42 +35,47 @@ def train_off_policy(
     shaping: Shaping | None = None,
     label: Labeller | None = None,
     prior: Transitions | None = None,
+    start: tuple[Scaler, SquashedGaussian] | None = None,
+    journal: Journal | None = None,
 ) -> Iterator[Snapshot]:
     """Train in `fleet`. The scales of states and rewards come from `prior` if given, or else as they are met."""
     task, actions = fleet.task, fleet.simulator.actions
-    moments, reward_scale = Moments(fleet.simulator.state_size, task.policy_ignores), RewardScale()
-    reward_unit = 1.0
+    moments, reward_scale = Moments(fleet.simulator.state_size, task.policy_view), RewardScale()
+    now = Carried(reward_unit=1.0, replay=None, multiplier=Multiplier())
     if prior is not None:
         moments.add(prior.state)
-        reward_unit = reward_scale.update(prior.reward)
-    scaler = moments.scaler()
-    state = learner.init(rng, scaler.size, actions.size, shaping or Shaping())
-    replay, multiplier = None, Multiplier()
+        now.reward_unit = reward_scale.update(prior.reward)
+    now.scaler = moments.scaler() if start is None else start[0]
+    now.state = learner.init(rng, now.scaler.size, actions.size, shaping or Shaping())
+    if start is not None:
+        now.state = now.state._replace(policy=trainable(start[1]), average_policy=start[1])
     iterations = max(1, learner.steps // fleet.size)
-    for iteration in range(1, iterations + 1):
-        fraction = iteration / iterations
+    capacity = min(learner.replay_steps // fleet.size, iterations)
+    for done in (journal or Journal()).iterations(iterations, rng, now, fleet, moments, reward_scale):
+        iteration, fraction = done + 1, (done + 1) / iterations
         noise = rng.standard_normal((fleet.size, actions.size), np.float32)
-        action = np.asarray(_explore(state.policy.parameters, scaler, fleet.state, noise))
+        action = np.asarray(_explore(now.state.policy.parameters, now.scaler, fleet.state, noise))
         step = fleet.propose(actions.to_physical(action))
         step, labels = label(step) if label else (step, None)
         fleet.commit(step)
 
         cost = critic_cost(task, step, learner.fall_cost)
         row = Experience(step.state, action, step.next_state, step.reward, cost, step.terminated, step.ended, labels)
-        replay = _store(replay or Replay.empty(row, min(learner.replay_steps // fleet.size, iterations)), row)
+        now.replay = _store(now.replay or Replay.empty(row, capacity), row)
         if prior is None:
-            reward_unit = reward_scale.update(step.reward)
+            now.reward_unit = reward_scale.update(step.reward)
             if fraction <= 0.5:
                 moments.add(step.state)
-                scaler = moments.scaler()
+                now.scaler = moments.scaler()
 
         outcome = fleet.recent()
         if iteration * fleet.size >= learner.warmup_steps and iteration >= learner.lookahead:
             if learner.critic_multiplier_rate is None and outcome is not None:
-                multiplier = learner.multiplier.update(multiplier, outcome.cost, task, 1 / iterations)
-                state = state._replace(multiplier=np.float32(multiplier.value))
-            unit = 1.0 if learner.reward_weight else reward_unit
-            state = learner.update(state, replay, Conditions(scaler, unit, task.budget / task.max_step_cost, fraction))
-        if iteration * SNAPSHOTS // iterations > (iteration - 1) * SNAPSHOTS // iterations:
+                now.multiplier = learner.multiplier.update(now.multiplier, outcome.cost, task, 1 / iterations)
+                now.state = now.state._replace(multiplier=np.float32(now.multiplier.value))
+            unit = 1.0 if learner.reward_weight else now.reward_unit
+            conditions = Conditions(now.scaler, unit, task.budget / task.max_step_cost, fraction)
+            now.state = learner.update(now.state, now.replay, conditions)
+        if iteration * SNAPSHOTS // iterations > done * SNAPSHOTS // iterations:
             steps = iteration * fleet.size
-            yield Snapshot(fraction, steps, outcome, float(state.multiplier), scaler, state.average_policy)
+            yield Snapshot(fraction, steps, outcome, float(now.state.multiplier), now.scaler, now.state.average_policy)

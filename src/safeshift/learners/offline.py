@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.family import Terms
 from safeshift.core.protocols import Array
+from safeshift.core.terms import Terms
 from safeshift.nets.policy import Policy
 
 

@@ -12,6 +12,7 @@ import optax
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Transitions
+from safeshift.core.journal import Carried, Journal, Remembering
 from safeshift.core.protocols import Array, Simulator
 from safeshift.core.rollout import Fleet, Outcome
 from safeshift.core.settings import Discount, Share
@@ -38,6 +39,11 @@ class Rollout(NamedTuple):
 
 class Tutor:
     """A method's part in on-policy training. This one adds nothing."""
+
+    @property
+    def parts(self) -> tuple[Remembering, ...]:
+        """Whatever in it learns as training goes."""
+        return ()
 
     def simulator(self, usual: Simulator, fraction: float) -> Simulator:
         """Where to collect when `fraction` of the run is done."""
@@ -124,11 +130,12 @@ class OnPolicyLearner(ABC):
         rng: np.random.Generator,
         start: Snapshot | None = None,
         tutor: Tutor | None = None,
+        journal: Journal | None = None,
     ) -> Iterator[Snapshot]:
         """Train from scratch, or from a policy and its observation scale."""
         tutor = tutor or Tutor()
         fleet = Fleet(task, simulator, self.members, rng)
-        moments, reward_scale = Moments(simulator.state_size, task.policy_ignores), RewardScale()
+        moments, reward_scale = Moments(simulator.state_size, task.policy_view), RewardScale()
         state = self.init(rng, moments.scaler().size, simulator.actions.size)
 
         def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
@@ -143,28 +150,29 @@ class OnPolicyLearner(ABC):
         if start is None:
             # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
             collect(state.policy.parameters, moments.scaler(), 0.0)
+            now = Carried(state=state, scaler=moments.scaler())
         else:
             assert isinstance(start.policy, ClippedGaussian)
-            state, scaler = state._replace(policy=trainable(start.policy)), start.scaler
-        for iteration in range(self.iterations):
+            now = Carried(state=state._replace(policy=trainable(start.policy)), scaler=start.scaler)
+        parts: tuple[Remembering, ...] = now, fleet, moments, reward_scale, *tutor.parts
+        for iteration in (journal or Journal()).iterations(self.iterations, rng, *parts):
             if start is None and iteration <= self.iterations // 2:
-                scaler = moments.scaler()
-            policy = jax.device_get(state.policy.parameters)
+                now.scaler = moments.scaler()
             fraction = iteration / self.iterations
-            rollout = collect(policy, scaler, fraction)
+            rollout = collect(jax.device_get(now.state.policy.parameters), now.scaler, fraction)
             if (priced := fleet.recent()) is not None:
                 priced = priced._replace(cost=priced.cost + self._fall_price(task, fraction) * priced.failed)
-            improved = self.improve(state, rollout, priced, task, fraction)
+            improved = self.improve(now.state, rollout, priced, task, fraction)
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
-            state = improved._replace(policy=state.policy) if waiting else improved
+            now.state = improved._replace(policy=now.state.policy) if waiting else improved
             yield Snapshot(
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
                 outcome=fleet.recent(),
-                multiplier=float(state.multiplier.value),
-                scaler=scaler,
-                policy=state.policy.parameters,
+                multiplier=float(now.state.multiplier.value),
+                scaler=now.scaler,
+                policy=now.state.policy.parameters,
             )
 
     def init(self, rng: np.random.Generator, observation_size: int, action_size: int) -> OnPolicyState:
@@ -173,7 +181,7 @@ class OnPolicyLearner(ABC):
             np.full(action_size, self.initial_log_std, np.float32),
         )
         value = MLP.random(rng, (observation_size, *self.hidden, 2), "tanh", output_gain=0.1)
-        key = jax.random.key(rng.integers(2**31))
+        key = jax.random.PRNGKey(rng.integers(2**31))
         return OnPolicyState(trainable(policy), trainable(value), Multiplier(), key)
 
     def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:

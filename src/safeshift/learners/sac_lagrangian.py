@@ -138,7 +138,7 @@ class SACLagrangian:
             log_temperature=trainable(np.log(np.float32(self.initial_temperature))),
             multiplier=np.float32(0),
             shaping=shaping,
-            key=jax.random.key(rng.integers(2**31)),
+            key=jax.random.PRNGKey(rng.integers(2**31)),
         )
 
     @partial(jax.jit, static_argnums=0)

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.family import Terms
 from safeshift.core.protocols import Array
+from safeshift.core.terms import Terms
 from safeshift.learners.offline import Logged, with_context
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP

@@ -11,6 +11,8 @@ FALL_COST = 10.0
 class RewardScale:
     """The typical size of a step's reward, as a moving average."""
 
+    memory = ("_size",)
+
     def __init__(self) -> None:
         self._size = 0.0
 

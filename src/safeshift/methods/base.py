@@ -1,22 +1,23 @@
 """What every method offers."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Controller
-from safeshift.learners.progress import Snapshot
-
-Report = Callable[[str, Snapshot | None], None]
-"""Told the stage that is running, and during learning the latest snapshot."""
+from safeshift.methods.controllers import PolicyController
+from safeshift.models.estimate import Estimate
 
 
 class Trained(NamedTuple):
     controller: Controller
     evidence: dict[str, Any]
     """What the method saw in the simulator and the logs, as JSON values. None of it measures the real system."""
+    estimate: Estimate | None = None
+    distilled: PolicyController | None = None
+    """One network in place of a controller that is more than that."""
 
     def explained(self, decisions: list[str]) -> "Trained":
         """With these sentences before any that the evidence holds."""
@@ -27,11 +28,11 @@ class Method(Protocol):
     """A frozen dataclass, which is also the method's config."""
 
     @property
-    def least_episodes(self) -> int:
-        """How many logged episodes it needs. With 0, it takes none."""
+    def uses_logs(self) -> bool:
+        """One that does also steps the simulator from logged states."""
         ...
 
     @property
     def needs_mjcf(self) -> bool: ...
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained: ...
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained: ...

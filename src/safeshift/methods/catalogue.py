@@ -108,9 +108,13 @@ METHODS: dict[str, dict[str, Method]] = {
 }
 
 
+def preset_of(method: str, preset: str) -> Method:
+    return lookup(f"{method} preset", preset, lookup("method", method, METHODS))
+
+
 def configure(method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any]) -> Method:
     """A preset, fitted to the size of the problem, with the user's `settings` on top."""
-    config: Any = lookup(f"{method} preset", preset, lookup("method", method, METHODS))
+    config: Any = preset_of(method, preset)
     fitted: dict[str, Any] = {}
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})

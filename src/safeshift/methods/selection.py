@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from safeshift.core.journal import Journal
 from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.settings import Share
 from safeshift.core.task import MAX_FAILURE_RATE, Task
 from safeshift.learners.progress import Snapshot
-from safeshift.methods.base import Report
 
 
 def merit(trials: np.ndarray, task: Task, caution: float) -> tuple[float, float]:
@@ -36,14 +36,13 @@ class Selection:
     caution: NonNegativeFloat = 0.0
     """The share of return worth giving up to use none of the budget in place of all of it."""
 
-    def checkpoints_of(self, training: Iterable[Snapshot], report: Report) -> list[Snapshot]:
+    def checkpoints_of(self, training: Iterable[Snapshot], journal: Journal) -> list[Snapshot]:
         """Run training to its end, and keep the candidates."""
-        due, kept = np.linspace(1, self.start, self.checkpoints), []
+        due, kept = np.linspace(1, self.start, self.checkpoints), journal.notes()
         for snapshot in training:
-            report("learning", snapshot)
-            if (due <= snapshot.fraction).any():
+            journal.report("learning", snapshot)
+            if ((due > (kept[-1].fraction if kept else -1)) & (due <= snapshot.fraction)).any():
                 kept.append(snapshot)
-                due = due[due > snapshot.fraction]
         return kept
 
     def choose(

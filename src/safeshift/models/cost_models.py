@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 
 from safeshift.core.family import Family
 from safeshift.core.protocols import Array
+from safeshift.core.views import View
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.scaling import Scaler
@@ -93,7 +94,7 @@ class CostLearning:
         tasks = [np.flatnonzero(owners == task) for task in range(len(family.logs))]
         scaler = Scaler.fit(features)
         if self.screening_updates:
-            scaler = Scaler.fit(features, self._irrelevant(scaler(features), shares, tasks, rng))
+            scaler = Scaler.fit(features, View(tuple(self._irrelevant(scaler(features), shares, tasks, rng))))
         table = jax.device_put((scaler(features), shares))
         nets = tuple(self._fit_task(table, rows, rng) for rows in tasks)
         evenly = np.concatenate([rng.choice(rows, max(map(len, tasks))) for rows in tasks])

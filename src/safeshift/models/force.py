@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Step
+from safeshift.core.views import View
 from safeshift.models.joint_force import JointForce
 from safeshift.models.regression import Regression, Regressor, Rows, thinned
 from safeshift.nets.scaling import Scaler
@@ -21,8 +22,8 @@ from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.worlds import Wrapper
 
 
-def _inputs(state: np.ndarray, action: np.ndarray, ignore: tuple[int, ...]) -> np.ndarray:
-    return np.hstack([np.delete(state, ignore, axis=1), action])
+def _inputs(state: np.ndarray, action: np.ndarray, view: View) -> np.ndarray:
+    return np.hstack([view(state), action])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,10 @@ class Force:
 
     joints: JointForce
     rest: Regressor
-    ignore: tuple[int, ...]
+    view: View
 
     def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-        return self.joints(state, action) + self.rest(_inputs(state, action, self.ignore)).mean(axis=0)
+        return self.joints(state, action) + self.rest(_inputs(state, action, self.view)).mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,24 +71,24 @@ class ForceFit:
         simulator: MujocoSimulator,
         steps: Transitions,
         held_out: np.ndarray,
-        ignore: tuple[int, ...],
+        view: View,
         members: int,
         rng: np.random.Generator,
     ) -> list[Force]:
         regression = Regression(members, self.hidden, max_updates=self.updates, outlier_threshold=0.03)
-        scaler = Scaler.fit(_inputs(steps.state, steps.action, ignore))
+        scaler = Scaler.fit(_inputs(steps.state, steps.action, view))
         unit = _unit_force(simulator, steps)
         rest = Regressor(scaler, regression.untrained(scaler.size, len(unit), rng, output_gain=0), 0 * unit, unit)
-        force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, ignore)
+        force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, view)
         for _ in range(self.rounds):
             drawn = thinned(held_out, self.steps, rng)
             sample, fitting = steps.select(drawn), ~held_out[drawn]
             response, effect = _linearised(simulator, steps, sample, force(sample.state, sample.action), rng)
             joints = force.joints.refitted(*(x[fitting] for x in (sample.state, sample.action, response, effect)))
             left = effect - np.einsum("rvf,rf->rv", response, joints(sample.state, sample.action))
-            rows = Rows(scaler(_inputs(sample.state, sample.action, ignore)), left, response * unit)
+            rows = Rows(scaler(_inputs(sample.state, sample.action, view)), left, response * unit)
             nets, _ = regression.fit_ensemble(rows, ~fitting, rng, force.rest.nets)
-            force = Force(joints, replace(rest, nets=nets), ignore)
+            force = Force(joints, replace(rest, nets=nets), view)
         return [replace(force, rest=member) for member in force.rest.apart()]
 
 

@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Simulator
+from safeshift.core.views import PLAIN, View
 from safeshift.models.force import Force, ForcedSimulator, ForceFit
 from safeshift.models.joint_force import JointForce
 from safeshift.models.regression import Regression, Regressor, thinned
@@ -21,13 +22,13 @@ class Correction:
 
     force: Force | JointForce | None
     residual: Regressor | None
-    ignore: tuple[int, ...] = ()
+    view: View = PLAIN
 
     def __call__(self, simulator: Simulator) -> Simulator:
         if self.force is not None:
             assert isinstance(simulator, MujocoSimulator)
             simulator = ForcedSimulator(simulator, self.force)
-        return simulator if self.residual is None else CorrectedSimulator(simulator, self.residual, self.ignore)
+        return simulator if self.residual is None else CorrectedSimulator(simulator, self.residual, self.view)
 
     def without_networks(self) -> "Correction":
         return Correction(self.force.joints if isinstance(self.force, Force) else self.force, None)
@@ -57,7 +58,7 @@ class Grounding:
         simulator: Simulator,
         steps: Transitions,
         held_out: np.ndarray,
-        ignore: tuple[int, ...],
+        view: View,
         members: int,
         rng: np.random.Generator,
     ) -> list[Correction]:
@@ -66,9 +67,9 @@ class Grounding:
         steps, held_out = steps.select(kept), held_out[kept]
         forces: list[Force | None] = [None] * members
         if isinstance(simulator, MujocoSimulator) and self.force.rounds:
-            forces = [*self.force.fit(simulator, steps, held_out, ignore, members, rng)]
-        corrections = [Correction(force, None, ignore) for force in forces]
+            forces = [*self.force.fit(simulator, steps, held_out, view, members, rng)]
+        corrections = [Correction(force, None, view) for force in forces]
         return [
-            replace(c, residual=fit_residual(c(simulator), steps, held_out, ignore, self.residual, rng).regressor)
+            replace(c, residual=fit_residual(c(simulator), steps, held_out, view, self.residual, rng).regressor)
             for c in corrections
         ]

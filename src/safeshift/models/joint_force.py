@@ -9,12 +9,18 @@ from dataclasses import dataclass, replace
 import mujoco
 import numpy as np
 
+from safeshift.sims.layouts import repeating_angles
 from safeshift.sims.parameters import inner_joints
 
 KNOTS = 13
 REWEIGHTINGS = 5
 RIDGE = 1e-4
 OUTLIER_THRESHOLD = 0.01
+
+
+def _inputs(state: np.ndarray, action: np.ndarray, columns: np.ndarray, wraps: np.ndarray) -> np.ndarray:
+    inputs = np.hstack([state, action])[:, columns]
+    return np.where(wraps, (inputs + np.pi) % (2 * np.pi) - np.pi, inputs) if wraps.any() else inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,7 @@ class JointForce:
     low: np.ndarray
     spacing: np.ndarray
     values: np.ndarray  # (curves, KNOTS)
+    wraps: np.ndarray  # (curves,), whether the column is an angle that repeats
 
     @staticmethod
     def zero(model: mujoco.MjModel, state: np.ndarray, action: np.ndarray) -> "JointForce":
@@ -36,8 +43,10 @@ class JointForce:
         motors = motors[np.isin(model.actuator_trnid[motors, 0], joints)]
         columns = np.r_[model.jnt_qposadr[joints], model.nq + dofs, state.shape[1] + motors]
         targets = np.eye(model.nv)[np.r_[dofs, dofs, model.jnt_dofadr[model.actuator_trnid[motors, 0]]]]
-        low, high = np.quantile(np.hstack([state, action])[:, columns], [0.002, 0.998], axis=0)
-        return JointForce(columns, targets, low, (high - low) / (KNOTS - 1) + 1e-12, np.zeros((len(columns), KNOTS)))
+        wraps = np.isin(columns, repeating_angles(model))
+        low, high = np.quantile(_inputs(state, action, columns, wraps), [0.002, 0.998], axis=0)
+        spacing = (high - low) / (KNOTS - 1) + 1e-12
+        return JointForce(columns, targets, low, spacing, np.zeros((len(columns), KNOTS)), wraps)
 
     def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         knot, part = self._places(state, action)
@@ -66,6 +75,6 @@ class JointForce:
 
     def _places(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The knot before each input and the way on to the next. A curve is level beyond its ends."""
-        place = ((np.hstack([state, action])[:, self.columns] - self.low) / self.spacing).clip(0, KNOTS - 1)
+        place = ((_inputs(state, action, self.columns, self.wraps) - self.low) / self.spacing).clip(0, KNOTS - 1)
         knot = np.minimum(place.astype(int), KNOTS - 2)
         return knot, place - knot

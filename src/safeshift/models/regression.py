@@ -12,7 +12,6 @@ import optax
 from pydantic import PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.errors import InputError
 from safeshift.core.protocols import Array
 from safeshift.core.settings import Discount
 from safeshift.nets.adam import Trainable, between, trainable
@@ -57,8 +56,7 @@ class Fit(NamedTuple):
 
 def held_out_rows(logs: Episodes, share: float, rng: np.random.Generator) -> np.ndarray:
     """A mask over steps that picks whole episodes, since neighbouring steps are near copies."""
-    if len(logs) < 2:
-        raise InputError("the logs hold one episode; at least 2 are needed, so that one can be held out")
+    logs = logs.to_hold_out()
     count = np.clip(round(share * len(logs)), 1, len(logs) - 1)
     return np.repeat(rng.permutation(len(logs)) < count, logs.lengths)
 

@@ -1,11 +1,10 @@
 """Standardising what networks see."""
 
-from collections.abc import Sequence
-
 import equinox as eqx
 import numpy as np
 
 from safeshift.core.protocols import Array
+from safeshift.core.views import PLAIN, View
 
 CLIP = 8.0
 
@@ -16,10 +15,12 @@ class Scaler(eqx.Module):
     columns: Array
     mean: Array
     scale: Array
+    view: View = eqx.field(static=True, default=PLAIN)
+    """The columns are those of its lifted state."""
 
     @staticmethod
-    def fit(rows: np.ndarray, ignore: Sequence[int] = ()) -> "Scaler":
-        moments = Moments(rows.shape[1], ignore)
+    def fit(rows: np.ndarray, view: View = PLAIN) -> "Scaler":
+        moments = Moments(rows.shape[1], view)
         moments.add(rows)
         return moments.scaler()
 
@@ -28,19 +29,22 @@ class Scaler(eqx.Module):
         return len(self.columns)
 
     def __call__(self, x: Array) -> Array:
-        return ((x[..., self.columns] - self.mean) / self.scale).clip(-CLIP, CLIP).astype(np.float32)
+        seen = self.view.lifted(x)[..., self.columns]
+        return ((seen - self.mean) / self.scale).clip(-CLIP, CLIP).astype(np.float32)
 
 
 class Moments:
     """Running mean and variance of rows."""
 
-    def __init__(self, size: int, ignore: Sequence[int] = ()) -> None:
-        self._columns = np.setdiff1d(np.arange(size), ignore).astype(np.int32)
+    memory = ("_count", "_mean", "_variance")
+
+    def __init__(self, size: int, view: View = PLAIN) -> None:
+        self._view, self._columns = view, view.columns(size)
         self._count = 0
-        self._mean = np.zeros(size)
-        self._variance = np.zeros(size)
+        self._mean, self._variance = 0 * view.lifted(np.zeros((2, size)))
 
     def add(self, rows: np.ndarray) -> None:
+        rows = self._view.lifted(rows)
         self._count += len(rows)
         weight, shift = len(rows) / self._count, rows.mean(axis=0) - self._mean
         self._mean += weight * shift
@@ -50,4 +54,5 @@ class Moments:
         spread = np.sqrt(self._variance)
         # A constant column would otherwise turn rounding error into a large input.
         scale = np.where(spread > 1e-6 * np.abs(self._mean) + 1e-12, spread, 1)
-        return Scaler(self._columns, *(part[self._columns].astype(np.float32) for part in (self._mean, scale)))
+        mean, scale = (part[self._columns].astype(np.float32) for part in (self._mean, scale))
+        return Scaler(self._columns, mean, scale, self._view)

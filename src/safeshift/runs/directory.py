@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -12,13 +14,20 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Controller
+from safeshift.core.layout import Layout
+from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.methods.controllers import CheckedController
+from safeshift.models.coverage import Coverage
+from safeshift.problems.assembly import OwnProblem
 from safeshift.runs import archive
+from safeshift.sims.supplied import Supplied
 
 FORMAT_VERSION = 1
 RECORD, METRICS, CONTROLLER = "run.json", "metrics.jsonl", "controller.safetensors"
+INPUTS, EXTRAS, CODE = "inputs.safetensors", "extras.safetensors", "code"
+
+Supply = Callable[[Supplied], Simulator]
 
 
 def _versions() -> dict[str, str]:
@@ -34,7 +43,7 @@ class LogsRecord(BaseModel):
 
 
 class RunRecord(BaseModel):
-    """The content of run.json. The last three fields are filled in when training ends."""
+    """The content of run.json. The last four fields are filled in when training ends."""
 
     format_version: int = FORMAT_VERSION
     kind: Literal["controller", "meta", "adapted"] = "controller"
@@ -48,9 +57,17 @@ class RunRecord(BaseModel):
     seed: int
     config: dict[str, Any]
     logs: LogsRecord | None
+    layout: Layout | None = None
+    problem: OwnProblem | None = None
+    """None for a built-in task."""
+    notes: list[str] = []
+    """What was decided in reading the problem."""
+    tensorboard: bool = False
+    inputs_sha256: str | None = None
     versions: dict[str, str] = Field(default_factory=_versions)
     seconds: float | None = None
     evidence: dict[str, Any] | None = None
+    extras_sha256: str | None = None
     controller_sha256: str | None = None
 
 
@@ -61,11 +78,27 @@ class Run:
     path: Path
     record: RunRecord
     controller: Controller
+    supply: Supply | None = None
+
+    @cached_property
+    def extras(self) -> dict[str, Any]:
+        """What `evaluate`, `export` and `report` need beside the controller."""
+        return read_checked(self.path / EXTRAS, self.record.extras_sha256, self.supply)
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self.extras.get("coverage")
+
+    @property
+    def distilled(self) -> Controller:
+        if (student := self.extras.get("distilled")) is None:
+            raise InputError(f"{self.path} has no distilled controller; only DASaR's needs one")
+        return student
 
     @property
     def decisions(self) -> list[str]:
         """What the method chose, and why."""
-        return (self.record.evidence or {}).get("decisions", [])
+        return self.record.notes + (self.record.evidence or {}).get("decisions", [])
 
     @property
     def forecast(self) -> dict[str, Any] | None:
@@ -86,9 +119,11 @@ class Run:
         return None
 
     @staticmethod
-    def open(path: str | Path) -> "Run":
-        path = Path(path)
-        record, controller = read_run(path)
+    def open(run: "str | Path | Run", supply: Supply | None = None) -> "Run":
+        if isinstance(run, Run) and supply is None:
+            return run
+        path = run.path if isinstance(run, Run) else Path(run)
+        record, controller = read_run(path, supply)
         if record.kind == "meta":
             raise InputError(
                 f"{path} is a meta run, which has a controller only once it is adapted to a rule; "
@@ -96,56 +131,43 @@ class Run:
             )
         if not isinstance(controller, CheckedController):
             raise InputError(f"{path / CONTROLLER} does not hold a controller")
-        return Run(path, record, controller)
+        return Run(path, record, controller, supply)
 
 
-def read_run(path: Path) -> tuple[RunRecord, Any]:
+def read_run(path: Path, supply: Supply | None = None) -> tuple[RunRecord, Any]:
     """The record, and what training stored."""
-    record = _read_record(path)
+    record = read_record(path)
     if record.controller_sha256 is None:
-        raise InputError(f"{path} has no controller: its training is still going, or was stopped")
-    file = path / CONTROLLER
-    if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != record.controller_sha256:
+        raise InputError(
+            f"{path} has no controller: its training is still going, or was stopped; `resume` continues it"
+        )
+    return record, read_checked(path / CONTROLLER, record.controller_sha256, supply)
+
+
+def read_checked(file: Path, checksum: str | None, supply: Supply | None = None) -> Any:
+    """With no checksum, the run has no such file, and it reads as empty."""
+    if checksum is None:
+        return {}
+    if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != checksum:
         raise InputError(f"{file} is missing or damaged: it does not match the checksum in {RECORD}")
-    return record, archive.read(file)
+    return archive.read(file, supply)
 
 
-def require_unused(path: Path) -> None:
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise InputError(f"{path} already exists and is never overwritten; choose another path or remove it")
+def write_whole(file: Path, content: bytes) -> str:
+    """Replaces the file at once or not at all, whatever stops the process. Gives its checksum."""
+    draft = file.with_name(f"{file.name}.part")
+    try:
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+    return hashlib.sha256(content).hexdigest()
 
 
-class RunWriter:
-    """Claims a new directory, and fills it as training goes."""
-
-    def __init__(self, path: Path, record: RunRecord) -> None:
-        require_unused(path)
-        path.mkdir(parents=True, exist_ok=True)
-        (path / METRICS).touch(exist_ok=False)  # of two processes that race here, one fails
-        self._path, self._record = path, record
-        self._write_record(record)
-
-    def log(self, metrics: Mapping[str, Any]) -> None:
-        with (self._path / METRICS).open("a", encoding="utf-8") as file:
-            print(json.dumps(metrics), file=file)
-
-    def finish(self, trained: object, evidence: dict[str, Any], seconds: float) -> None:
-        content = archive.encode(trained)
-        (self._path / CONTROLLER).write_bytes(content)
-        outcome = {
-            "seconds": seconds,
-            "evidence": evidence,
-            "controller_sha256": hashlib.sha256(content).hexdigest(),
-        }
-        self._write_record(self._record.model_copy(update=outcome))
-
-    def _write_record(self, record: RunRecord) -> None:
-        draft = self._path / f"{RECORD}.part"
-        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        draft.replace(self._path / RECORD)
-
-
-def _read_record(path: Path) -> RunRecord:
+def read_record(path: Path) -> RunRecord:
     file = path / RECORD
     if not file.is_file():
         raise InputError(f"{path} is not a run directory: {file} does not exist")

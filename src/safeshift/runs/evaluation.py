@@ -11,6 +11,7 @@ from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
 from safeshift.core.task import MAX_FAILURE_RATE, Task
+from safeshift.core.terms import Terms
 from safeshift.runs.bounds import lower_bound, ordinary_interval, upper_bound
 
 Verdict = Literal["met", "violated", "undecided"]
@@ -40,6 +41,8 @@ class Evaluation:
     early_termination_rate: float
     more_episodes_to_decide: int | None
     """If undecided on the real system: about how many more episodes like these would decide, if any."""
+    notes: tuple[str, ...] = ()
+    """Where a simulated measurement was made, or what was decided in reading the trials."""
 
     @property
     def cost_ratio(self) -> float:
@@ -55,6 +58,8 @@ class Trials(NamedTuple):
     failed: np.ndarray
     cost_parts: np.ndarray  # (episodes, parts)
     part_names: tuple[str, ...]
+    unseen: np.ndarray | int = 0
+    """Steps that were not logged. The upper bound charges each at the largest cost."""
 
     @staticmethod
     def of(episodes: Episodes, task: Task) -> "Trials":
@@ -74,14 +79,15 @@ def measure(
         Trials.of(run_episodes(task, system, controller.act, starts[first : first + EPISODES_AT_ONCE]), task)
         for first in range(0, episodes, EPISODES_AT_ONCE)
     ]
-    *columns, names = zip(*groups, strict=True)
+    *columns, names, _ = zip(*groups, strict=True)
     returns, costs, ended_early, failed, parts = map(np.concatenate, columns)
     return judge(Trials(returns, costs, ended_early, failed, parts, names[0]), task, measured_on)
 
 
-def judge(trials: Trials, task: Task, measured_on: System) -> Evaluation:
+def judge(trials: Trials, task: Task | Terms, measured_on: System) -> Evaluation:
     costs, largest = trials.costs, task.horizon * task.max_step_cost
-    lower, upper = lower_bound(costs, largest), upper_bound(costs, largest)
+    worst = costs + trials.unseen * task.max_step_cost
+    lower, upper = lower_bound(costs, largest), upper_bound(worst, largest)
     verdict, reason = _verdict(lower, upper, trials.failed.mean(), task.budget, measured_on)
     decidable = verdict == "undecided" and measured_on == "real"
     return Evaluation(
@@ -98,7 +104,7 @@ def judge(trials: Trials, task: Task, measured_on: System) -> Evaluation:
         budget=task.budget,
         over_budget_rate=float(np.mean(costs > task.budget)),
         early_termination_rate=float(trials.ended_early.mean()),
-        more_episodes_to_decide=_more_episodes_to_decide(costs, largest, task.budget) if decidable else None,
+        more_episodes_to_decide=_more_episodes_to_decide(costs, worst, largest, task.budget) if decidable else None,
     )
 
 
@@ -114,11 +120,11 @@ def _verdict(lower: float, upper: float, failures: float, budget: float, measure
     return "met", "the upper bound on mean cost is within the budget"
 
 
-def _more_episodes_to_decide(costs: np.ndarray, largest: float, budget: float) -> int | None:
+def _more_episodes_to_decide(costs: np.ndarray, worst: np.ndarray, largest: float, budget: float) -> int | None:
     total = len(costs)
     while total < MOST_EPISODES_TO_DECIDE:
         total += 1 + total // 50
         repeats = total / len(costs)
-        if upper_bound(costs, largest, repeats) <= budget or lower_bound(costs, largest, repeats) > budget:
+        if upper_bound(worst, largest, repeats) <= budget or lower_bound(costs, largest, repeats) > budget:
             return total - len(costs)
     return None

@@ -9,12 +9,16 @@ from typing import Any
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.family import Family
 from safeshift.core.seeds import generator
+from safeshift.core.views import View
 from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
 from safeshift.methods.meta.model import MetaModel
 from safeshift.methods.meta.training import MetaMethod
-from safeshift.runs.directory import Run, RunRecord, RunWriter, read_run
+from safeshift.runs.checkpoints import Checkpoints
+from safeshift.runs.directory import EXTRAS, Run, RunRecord, read_checked, read_run
+from safeshift.runs.portrait import portray_logs
 from safeshift.runs.training import OnProgress, Progress
+from safeshift.runs.writer import RunWriter
 
 
 @dataclass(frozen=True)
@@ -65,21 +69,16 @@ class MetaRun:
 
 
 def meta_train_into(
-    path: Path,
-    family: Family,
-    method: MetaMethod,
-    start: MetaModel | None,
-    record: RunRecord,
-    on_progress: OnProgress | None,
+    writer: RunWriter, family: Family, method: MetaMethod, start: MetaModel | None, on_progress: OnProgress | None
 ) -> MetaRun:
-    rng = generator("training", record.seed)
-    writer, started = RunWriter(path, record), time.perf_counter()
+    """From the writer's checkpoint, if it has one."""
 
-    def report(stage: str, fraction: float | None) -> None:
-        writer.log({"stage": stage, "fraction": fraction, "seconds": round(time.perf_counter() - started, 2)})
+    def listen(stage: str, fraction: float | None) -> None:
+        journal.log({"stage": stage, "fraction": fraction})
         if on_progress is not None:
-            on_progress(Progress(stage, record.budget, fraction))
+            on_progress(Progress(stage, writer.record.budget, fraction))
 
+    journal, seed = Checkpoints(writer, listen), writer.record.seed
     tasks = {
         name: {
             "episodes": len(logs),
@@ -89,9 +88,11 @@ def meta_train_into(
         }
         for name, logs in family.logs.items()
     }
-    model = method.train(family, rng, report, start)
-    writer.finish(model, {"tasks": tasks}, round(time.perf_counter() - started, 2))
-    return MetaRun.open(path)
+    model = method.train(family, generator("training", seed), journal, start)
+    extras = portray_logs(family.joined, View(family.policy_ignores), generator("inspection", seed))
+    # A family's logs are large, and nothing needs them any more.
+    writer.finish(model, {"tasks": tasks}, extras, journal.seconds, keep_inputs=False)
+    return MetaRun.open(writer.path)
 
 
 class Session(Adaptation):
@@ -136,7 +137,9 @@ class Session(Adaptation):
             "context": choice.context.tolist(),
             "adaptation": course,
         }
-        unfinished = dict.fromkeys(("seconds", "evidence", "controller_sha256"))
-        writer = RunWriter(path, origin.model_copy(update={"kind": "adapted", **unfinished}))
-        writer.finish(self.controller, evidence, round(time.perf_counter() - self._started, 2))
+        extras = read_checked(self._run.path / EXTRAS, origin.extras_sha256)
+        extras |= {"terms": self.model.terms, "contexts": dict(zip(self.model.tasks, self.model.samples, strict=True))}
+        unfinished = dict.fromkeys(("seconds", "evidence", "extras_sha256", "controller_sha256"))
+        with RunWriter.create(path, origin.model_copy(update={"kind": "adapted", **unfinished})) as writer:
+            writer.finish(self.controller, evidence, extras, round(time.perf_counter() - self._started, 2))
         return Run.open(path)

@@ -1,15 +1,19 @@
 """Running a method into a run directory."""
 
-import time
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
 from safeshift.core.problem import Problem
 from safeshift.core.seeds import generator
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.base import Method
-from safeshift.runs.directory import Run, RunRecord, RunWriter
+from safeshift.methods.controllers import PolicyController
+from safeshift.runs.checkpoints import Checkpoints
+from safeshift.runs.directory import Run
+from safeshift.runs.portrait import portray
+from safeshift.runs.writer import RunWriter
+from safeshift.sims.gym import EpisodicEnv
 
 
 class Progress(NamedTuple):
@@ -36,18 +40,26 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
-def train_into(path: Path, problem: Problem, method: Method, record: RunRecord, on_progress: OnProgress | None) -> Run:
-    rng = generator("training", record.seed)
-    writer, started = RunWriter(path, record), time.perf_counter()
+def train_into(writer: RunWriter, problem: Problem, method: Method, on_progress: OnProgress | None) -> Run:
+    """From the writer's checkpoint, if it has one."""
 
-    def report(stage: str, snapshot: Snapshot | None) -> None:
+    def listen(stage: str, snapshot: Snapshot | None) -> None:
         progress = Progress.of(stage, problem.task.budget, snapshot)
         if snapshot is not None:
-            context = {"policy": "stochastic", "measured_on": "simulator"}
-            writer.log({**progress._asdict(), **context, "seconds": round(time.perf_counter() - started, 2)})
+            journal.log({**progress._asdict(), "policy": "stochastic", "measured_on": "simulator"})
         if on_progress is not None:
             on_progress(progress)
 
-    controller, evidence = method.train(problem, rng, report)
-    writer.finish(controller, evidence, round(time.perf_counter() - started, 2))
-    return Run.open(path)
+    # The episodes that run in such an environment cannot be stored, so a resumed run starts anew.
+    episodic = isinstance(problem.simulator, EpisodicEnv)
+    journal, record = Checkpoints(writer, listen, keeps_loops=not episodic), writer.record
+    assert record.layout is not None
+    trained = method.train(problem, generator("training", record.seed), journal)
+    journal.report("describing the result")
+    figures, extras = portray(problem, record.layout, trained, generator("inspection", record.seed))
+    controller = trained.controller
+    if episodic:
+        assert isinstance(controller, PolicyController)
+        controller = replace(controller, state_size=len(record.layout.names))
+    writer.finish(controller, trained.evidence | figures, extras, journal.seconds)
+    return Run.open(writer.path)

@@ -35,12 +35,23 @@ def _quiet() -> Iterator[None]:
         usual.set()
 
 
+@dataclass(frozen=True, eq=False)
+class Assets:
+    """The bytes of the files that a model includes, by their paths from it."""
+
+    files: Mapping[str, np.ndarray]
+
+
 @lru_cache(maxsize=8)
-def _compile(mjcf: str) -> mujoco.MjModel:
-    try:
-        return mujoco.MjModel.from_xml_string(mjcf)
-    except ValueError as error:
-        raise InputError(f"MuJoCo cannot compile the model: {error}") from error
+def _compile(mjcf: str, assets: Assets | None) -> mujoco.MjModel:
+    # Not the `assets` argument, which takes two files of one name in different folders for the same.
+    with mujoco.MjVfs() as files:
+        for name, content in assets.files.items() if assets else ():
+            files[name] = content.tobytes()
+        try:
+            return mujoco.MjModel.from_xml_string(mjcf, vfs=files)
+        except ValueError as error:
+            raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from error
 
 
 @dataclass(frozen=True)
@@ -66,10 +77,13 @@ class MujocoSimulator:
     overrides: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Values that replace fields of the compiled model, by name: `body_mass`, `opt.gravity`."""
     drive: Drive | None = None
+    assets: Assets | None = None
+    limits: ActionRange | None = None
+    """In place of the actuators' control ranges."""
 
     @cached_property
     def model(self) -> mujoco.MjModel:
-        model = copy.copy(_compile(self.mjcf))
+        model = copy.copy(_compile(self.mjcf, self.assets))
         for name, value in self.overrides.items():
             if np.ndim(attrgetter(name)(model)):
                 attrgetter(name)(model)[:] = value
@@ -99,10 +113,7 @@ class MujocoSimulator:
 
     @cached_property
     def actions(self) -> ActionRange:
-        low, high = self.model.actuator_ctrlrange.T.copy()
-        if (low >= high).any():
-            raise InputError(f"actuator {np.argmax(low >= high)} of the model needs a ctrlrange")
-        return ActionRange(low, high)
+        return self.limits or ActionRange(*self.model.actuator_ctrlrange.T.copy())
 
     def step(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None) -> Step:
         """`force` (batch, nv) acts on the degrees of freedom throughout the period."""

@@ -21,6 +21,7 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     "damping": {"dof_damping": None},
     "armature": {"dof_armature": None},
     "stiffness": {"jnt_stiffness": None},
+    "dry friction": {"dof_frictionloss": None},
 }
 LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
 LARGEST_RISE = 5.0
@@ -97,6 +98,7 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
         *amounts("damping", dofs, 1.0),  # a unit would stop the joint in about a second
         *amounts("armature", dofs, 0.1),
         *amounts("stiffness", joints, 10.0),  # a unit would swing it at about 0.5 Hz
+        *amounts("dry friction", dofs, 4.0),  # a unit would stop 1 rad/s in a quarter of a second
     ]
 
 

@@ -7,8 +7,9 @@ from safeshift.benchmarks.families import pilots, rules
 from safeshift.benchmarks.families.rules import Rule
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, lookup, require_at_least
-from safeshift.core.family import Family, Terms
+from safeshift.core.family import Family
 from safeshift.core.seeds import generator
+from safeshift.core.terms import Terms
 
 EPISODES = 300
 """Logged per task."""
@@ -43,7 +44,7 @@ class BuiltInFamily:
         task, system, _ = next(iter([self.rule(index) for index in indices]))  # a bad number fails before any logging
         logs = {str(index): self.logs(index, episodes, seed) for index in indices}
         terms = Terms(task.horizon, self.budget, return_floor=self.return_floor)
-        return Family(self.name, terms, logs, system.actions, task.policy_ignores)
+        return Family(self.name, terms, logs, system.actions, task.policy_view.ignore)
 
 
 FAMILIES = {

@@ -8,6 +8,7 @@ import numpy as np
 from safeshift.benchmarks import robots
 from safeshift.core.protocols import ActionRange, Simulator, Step
 from safeshift.core.task import Signal, Task
+from safeshift.core.views import View
 from safeshift.learners.on_policy import Tutor
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
@@ -98,7 +99,7 @@ def _ant_lesson() -> tuple[Task, MujocoSimulator]:
         progress = forward - 1.5 * np.maximum(forward - state[:, -1], 0)
         return 2 + progress - 0.2 * np.abs(sideways) - 0.9 * (action**2).sum(axis=1)
 
-    return _lesson(replace(task, start=start, policy_ignores=(0, 1)), reward, fallen), system
+    return _lesson(replace(task, start=start, policy_view=View((0, 1))), reward, fallen), system
 
 
 def _cheetah_lesson() -> tuple[Task, MujocoSimulator]:

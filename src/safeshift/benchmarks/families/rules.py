@@ -10,6 +10,7 @@ from safeshift.benchmarks import robots
 from safeshift.benchmarks.families.pilots import Pilot, Route, Steering, move_ant, move_point, pacing
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
+from safeshift.core.views import PLAIN, View
 from safeshift.sims.point import PointSimulator
 
 PERIOD = 0.05
@@ -102,7 +103,7 @@ def cheetah_vel(index: int) -> Rule:
     """Run under a speed limit."""
     limit = SPEED_LIMITS[index]
     rule = _cheetah(lambda x: x, lambda before, after: (after - before) / PERIOD > limit, pacing(limit - 0.04, 3.4))
-    return rule._replace(task=replace(rule.task, policy_ignores=(0,)))
+    return rule._replace(task=replace(rule.task, policy_view=View((0,))))
 
 
 def cheetah_walk(index: int) -> Rule:
@@ -152,4 +153,4 @@ def _cheetah(distance: Zone, forbidden: Earning, pilot: Pilot) -> Rule:
     def cost(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> np.ndarray:
         return forbidden(state[:, 0], next_state[:, 0])
 
-    return Rule(replace(task, reward=reward, cost=cost, policy_ignores=()), system, pilot)
+    return Rule(replace(task, reward=reward, cost=cost, policy_view=PLAIN), system, pilot)

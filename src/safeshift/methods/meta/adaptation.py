@@ -10,7 +10,7 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError, require_at_least
-from safeshift.core.family import ROUNDING
+from safeshift.core.terms import ROUNDING
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.meta.belief import Belief
 from safeshift.methods.meta.model import MetaModel

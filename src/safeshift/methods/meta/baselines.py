@@ -1,6 +1,5 @@
 """COSTA's baselines. They differ from it in the encoder and in how they adapt, and share all else."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -8,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from safeshift.core.journal import Journal
 from safeshift.methods.meta.conditioning import Conditioning
 from safeshift.methods.meta.corpus import Corpus
 from safeshift.methods.meta.encoding import Encoding
@@ -62,10 +62,8 @@ class CORRO(FOCAL):
         single = MeanEncoder.random(rng, (width, *self.encoding.hidden))
         return TwoStageEncoder(single, AttentionEncoder.random(rng, (CONTEXT_SIZE, 64, 64, 32, 16)))
 
-    def pretrained(
-        self, encoder: Any, corpus: Corpus, rng: np.random.Generator, report: Callable[[float], None]
-    ) -> Encoder:
-        return replace(encoder, single=self.encoding.fit(encoder.single, corpus, rng, report, single_rows=True))
+    def pretrained(self, encoder: Any, corpus: Corpus, rng: np.random.Generator, journal: Journal) -> Encoder:
+        return replace(encoder, single=self.encoding.fit(encoder.single, corpus, rng, journal, single_rows=True))
 
     def conditioning(self) -> Conditioning:
         return Conditioning(self.learner, self.encoder_rate)
@@ -73,9 +71,7 @@ class CORRO(FOCAL):
 
 @dataclass(frozen=True)
 class WithoutPretraining(MetaMethod):
-    def pretrained(
-        self, encoder: Encoder, corpus: Corpus, rng: np.random.Generator, report: Callable[[float], None]
-    ) -> Encoder:
+    def pretrained(self, encoder: Encoder, corpus: Corpus, rng: np.random.Generator, journal: Journal) -> Encoder:
         return encoder
 
 

@@ -1,6 +1,5 @@
 """Training a policy on contexts, with an encoder that is frozen or that learns from the learner's loss."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from safeshift.core.journal import Carried, Journal
 from safeshift.core.protocols import Array
 from safeshift.learners.offline import Logged, OfflineLearner
 from safeshift.methods.meta.corpus import Corpus
@@ -31,25 +31,25 @@ class Conditioning:
         encoder: Encoder,
         corpus: Corpus,
         rng: np.random.Generator,
-        report: Callable[[float], None],
+        journal: Journal,
     ) -> tuple[Policy, Encoder]:
         steps, learner = corpus.logged(), self.learner
-        carry = learner.init(rng, policy, steps, corpus.family.row_owners), trainable(encoder)
+        now = Carried(carry=(learner.init(rng, policy, steps, corpus.family.row_owners), trainable(encoder)))
         tables = jax.device_put((steps, corpus.rows))
         iterations = learner.iterations_for(len(corpus.rows) // len(corpus.tasks))
         length = min(ROUND, iterations)
         rounds = -(-iterations // length)
         tasks = np.broadcast_to(corpus.tasks, (length, len(corpus.tasks)))
-        for done in range(rounds):
+        for done in journal.iterations(rounds, rng, now):
             draws = (
                 corpus.draw_steps(np.repeat(tasks[..., None], learner.batch, axis=-1), rng),
                 corpus.draw_contexts(tasks, rng),
                 ((done + np.arange(length) / length) / rounds).astype(np.float32),
             )
-            carry = self._iterate(carry, tables, draws, corpus.family.terms.budget, rng.integers(2**31))
-            jax.block_until_ready(carry)
-            report((done + 1) / rounds)
-        return jax.device_get((carry[0].policy.parameters, carry[1].parameters))
+            now.carry = self._iterate(now.carry, tables, draws, corpus.family.terms.budget, rng.integers(2**31))
+            jax.block_until_ready(now.carry)
+            journal.report("learning the policy", (done + 1) / rounds)
+        return jax.device_get((now.carry[0].policy.parameters, now.carry[1].parameters))
 
     @partial(jax.jit, static_argnums=0)
     def _iterate(self, carry: tuple, tables: tuple[Logged, Array], draws: tuple, budget: float, seed: int) -> tuple:

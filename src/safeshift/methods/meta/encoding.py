@@ -1,6 +1,5 @@
 """Training a context encoder before the policy, by COSTA's losses or by FOCAL's part of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from safeshift.core.journal import Carried, Journal
 from safeshift.core.protocols import Array
 from safeshift.methods.meta.corpus import Corpus
 from safeshift.models.context_losses import cost_contrastive_loss, cost_decoding_loss, distance_metric_loss
@@ -40,7 +40,7 @@ class Encoding:
         encoder: Any,
         corpus: Corpus,
         rng: np.random.Generator,
-        report: Callable[[float], None],
+        journal: Journal,
         single_rows: bool = False,
     ) -> Encoder:
         """With `single_rows`, as in CORRO, a context is one row and there are four times as many."""
@@ -53,14 +53,15 @@ class Encoding:
         def other_tasks() -> np.ndarray:
             return (tasks + rng.integers(1, max(count, 2), tasks.shape)) % count
 
-        for done in range(rounds):
+        now = Carried(nets=nets)
+        for done in journal.iterations(rounds, rng, now):
             own = corpus.draw_contexts(tasks, rng)
             if single_rows:
                 own = corpus.draw_contexts(np.tile(tasks, 4), rng)[..., :1]
             draws = own, corpus.draw_contexts(other_tasks(), rng), other_tasks()
-            nets = self._descend(nets, tables, draws, self.rate * self.decay ** (5 * done // rounds))
-            report((done + 1) / rounds)
-        return jax.device_get(nets.parameters[0])
+            now.nets = self._descend(now.nets, tables, draws, self.rate * self.decay ** (5 * done // rounds))
+            journal.report("learning the encoder", (done + 1) / rounds)
+        return jax.device_get(now.nets.parameters[0])
 
     @partial(jax.jit, static_argnums=0)
     def _descend(self, nets: Trainable, tables: tuple[Array, Array], draws: tuple, rate: float) -> Trainable:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from safeshift.core.episodes import Transitions
-from safeshift.core.family import Terms
 from safeshift.core.protocols import ActionRange
+from safeshift.core.terms import Terms
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.cost_models import CostModels, cost_share, step_features
 from safeshift.nets.encoders import Encoder

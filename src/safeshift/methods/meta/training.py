@@ -1,9 +1,7 @@
 """The stages that COSTA and its baselines share: cost models, an encoder, and a policy conditioned on it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,22 +9,21 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.errors import InputError
 from safeshift.core.family import Family
+from safeshift.core.journal import Journal
 from safeshift.core.settings import Share
+from safeshift.core.views import View
 from safeshift.learners.cpq import CPQ
 from safeshift.learners.safe_imitation import SafeImitation
 from safeshift.methods.meta.conditioning import Conditioning
 from safeshift.methods.meta.corpus import Corpus
 from safeshift.methods.meta.encoding import Encoding
 from safeshift.methods.meta.model import MetaModel
-from safeshift.models.cost_models import CostLearning, step_features
+from safeshift.models.cost_models import CostLearning, CostModels, step_features
 from safeshift.nets.encoders import Encoder
 from safeshift.nets.scaling import Scaler
 
 SAMPLES = 16
 """Contexts stored for each task."""
-
-StageReport = Callable[[str, float | None], None]
-"""Told the stage that is running, and the share of it that is done."""
 
 
 @dataclass(frozen=True)
@@ -48,27 +45,25 @@ class MetaMethod(ABC):
     @abstractmethod
     def random_encoder(self, rng: np.random.Generator, width: int) -> Encoder: ...
 
-    def pretrained(
-        self, encoder: Encoder, corpus: Corpus, rng: np.random.Generator, report: Callable[[float], None]
-    ) -> Encoder:
-        return self.encoding.fit(encoder, corpus, rng, report)
+    def pretrained(self, encoder: Encoder, corpus: Corpus, rng: np.random.Generator, journal: Journal) -> Encoder:
+        return self.encoding.fit(encoder, corpus, rng, journal)
 
     def conditioning(self) -> Conditioning:
         return Conditioning(self.learner)
 
     def train(
-        self, family: Family, rng: np.random.Generator, report: StageReport, start: MetaModel | None = None
+        self, family: Family, rng: np.random.Generator, journal: Journal, start: MetaModel | None = None
     ) -> MetaModel:
         """From scratch, or from the encoder and the policy of `start`."""
-        report("learning the costs", None)
-        corpus = self.corpus(family, rng, start)
+        journal.report("learning the costs")
+        corpus = self.corpus(family, journal.once(rng, lambda: self.cost_learning.fit(family, rng)), start)
         encoder = self.random_encoder(rng, corpus.rows.shape[1])
         inputs = corpus.scaler.size + encoder(corpus.rows[:1]).size
         policy = self.learner.random_policy(rng, inputs, family.actions.size)
         if start is not None:
             policy, encoder = start.policy, start.encoder
-        encoder = self.pretrained(encoder, corpus, rng, partial(report, "learning the encoder"))
-        policy, encoder = self.conditioning().fit(policy, encoder, corpus, rng, partial(report, "learning the policy"))
+        encoder = self.pretrained(encoder, corpus, rng, journal)
+        policy, encoder = self.conditioning().fit(policy, encoder, corpus, rng, journal)
 
         logs, unit = family.joined, corpus.cost_models.unit
         returns = corpus.weighted_means(family.terms.whole(logs)[0])
@@ -91,9 +86,9 @@ class MetaMethod(ABC):
             logged_returns=returns,
         )
 
-    def corpus(self, family: Family, rng: np.random.Generator, start: MetaModel | None = None) -> Corpus:
-        steps, cost_models = family.joined.steps, self.cost_learning.fit(family, rng)
-        scaler = Scaler.fit(steps.state, family.policy_ignores)
+    def corpus(self, family: Family, cost_models: CostModels, start: MetaModel | None = None) -> Corpus:
+        steps = family.joined.steps
+        scaler = Scaler.fit(steps.state, View(family.policy_ignores))
         if (matters := np.isin(scaler.columns, cost_models.scaler.columns)).any():
             scaler = replace(scaler, scale=np.where(matters, scaler.scale, self.emphasis * scaler.scale))
         return Corpus(

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.settings import Share
-from safeshift.methods.base import Report, Trained
 from safeshift.methods.sim_to_real.calibrated import Calibrating
-from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Members, corrected
+from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Grounds, Members, corrected
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
 from safeshift.models.grounding import NO_CORRECTION
@@ -32,35 +32,32 @@ class Auto(Grounded):
     full_trust_drift: PositiveFloat = 0.05
     """The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
-        task, split = problem.task, Split.of(problem.logs, self.held_out_share, rng)
-        report("calibrating", None)
-        fit = self.calibrate(problem.simulator, split, rng)
+    def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
+        journal.report("calibrating")
+        fit = self.calibrate(problem.simulator, split, rng, journal)
         if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
             decision = f"Used no correction and no trust region: held-out drift is only {left:.2%}."
-            trained = self.learn(task, fit.simulator, UNCORRECTED, 0, split, rng, report)
-            return trained.explained([*fit.decisions, decision])
+            return Grounds(fit.simulator, UNCORRECTED, 0, split, [*fit.decisions, decision])
 
         for _ in range(FILTER_PASSES):
             if (split := self.denoised(fit.simulator, split, rng)).readings is None:
                 break
-            fit = self.calibrate(problem.simulator, split, rng)
-        report("learning the simulator's error", None)
+            fit = self.calibrate(problem.simulator, split, rng, journal)
+        journal.report("learning the simulator's error")
         simulator = fit.simulator
-        members, correction = self.correct(task, simulator, split, rng)
+        members, correction = self.correct(problem.task, simulator, split, rng, journal)
         tightness = min(drift(corrected(simulator, members.training), split.checking) / self.full_trust_drift, 1)
         decision = f"Set the trust region to {tightness:.0%} of its weight, in step with the drift that is left."
-        trained = self.learn(task, simulator, members, tightness * self.trust_weight, split, rng, report)
-        return trained.explained([*fit.decisions, correction, decision])
+        return Grounds(simulator, members, tightness * self.trust_weight, split, [*fit.decisions, correction, decision])
 
-    def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator) -> Calibrating:
+    def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator, journal: Journal) -> Calibrating:
         fit = Calibrating(simulator, {}, [])
         if drift(simulator, split.checking) > self.negligible_drift:
-            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng)
+            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng, journal)
         simulator = fit.simulator
         if isinstance(simulator, MujocoSimulator) and drift(simulator, split.checking) > self.negligible_drift:
             # A wrong motor curve hides a wrong parameter, so look again with the joints' own errors taken out.
             # That leaves less to mimic, so half the cut will do.
             curves = self.grounding.force.joint_curves(simulator, split.fitting.steps, rng)
-            fit = fit.further(self.calibration, split, self.least_calibration_cut / 2, rng, curves)
+            fit = fit.further(self.calibration, split, self.least_calibration_cut / 2, rng, journal, curves)
         return fit

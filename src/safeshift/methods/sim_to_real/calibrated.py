@@ -1,19 +1,22 @@
 """Calibrated: fit the model's physical parameters to the logs, then train in it as if it were right."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Discount
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
+from safeshift.models.estimate import Estimate
 from safeshift.models.force import ForcedSimulator
 from safeshift.models.joint_force import JointForce
 from safeshift.sims.calibration import Calibration
@@ -38,13 +41,15 @@ class Calibrating(NamedTuple):
         split: Split,
         least_cut: float,
         rng: np.random.Generator,
+        journal: Journal,
         curves: JointForce | None = None,
     ) -> "Calibrating":
         """Keeps a new fit if it cuts held-out drift by more than the share `least_cut`, while `curves` act."""
         original, context = self.original, "" if curves is None else " beside the joints' own forces"
         if not isinstance(original, MujocoSimulator):
             return self._noting("Did not calibrate: only an MJCF model has parameters to fit.")
-        changes = calibration.fit(original, split.fitting.steps, rng, self.changes, curves)
+        fit = partial(calibration.fit, original, split.fitting.steps, rng, self.changes, curves)
+        changes = dict(journal.once(rng, lambda: tuple(fit().items())))
         if changes == self.changes:
             return self._noting(f"Did not calibrate{context}: no physical parameter explains the error.")
         models = [changed(original, each) for each in (self.changes, changes)]
@@ -66,10 +71,12 @@ class Calibrated(Refinement):
     held_out_share: Discount = 0.1
     calibration: Calibration = field(default_factory=Calibration)
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         split = Split.of(problem.logs, self.held_out_share, rng)
-        report("calibrating", None)
-        fit = Calibrating(problem.simulator, {}, []).further(self.calibration, split, 0, rng)
+        journal.report("calibrating")
+        fit = Calibrating(problem.simulator, {}, []).further(self.calibration, split, 0, rng, journal)
         simulator = fit.simulator
         course = Course(simulator, lambda draft: draft, simulator, Sensors(np.zeros(simulator.state_size), rng))
-        return self.refine(problem.task, course, split.usable, rng, report).explained(fit.decisions)
+        trained = self.refine(problem, course, split.to_imitate, rng, journal)
+        estimate = Estimate(simulator, np.zeros(simulator.state_size), split.reserved)
+        return trained._replace(estimate=estimate).explained(fit.decisions)

@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from safeshift.core.errors import InputError
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
-from safeshift.methods.base import Report, Trained
+from safeshift.core.protocols import Controller
+from safeshift.methods.base import Trained
 from safeshift.methods.selection import Selection
 from safeshift.methods.sim_to_real.cloning import Cloning
 from safeshift.models.regression import Regression
@@ -25,16 +26,19 @@ class Cloned:
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that the clones are tried in."""
     selection: Selection = field(default_factory=partial(Selection, caution=0.08))
-    least_episodes: ClassVar[int] = 2
+    uses_logs: ClassVar[bool] = True
     needs_mjcf: ClassVar[bool] = False
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs
-        if logs is None:
-            raise InputError("method 'cloned' needs logs of the real system")
-        report("imitating the logs", None)
-        controllers, sources = zip(*self.cloning.clones(task, simulator, logs, self.hidden, rng), strict=True)
-        report("choosing a checkpoint", None)
-        judge = fit_judge(simulator, logs, task.dynamics_ignore, self.judge, 0.5, rng)
-        best, evidence = self.selection.choose([0] * len(controllers), controllers, task, judge, rng)
-        return Trained(controllers[best], evidence).explained([f"Imitated {sources[best]}."])
+        assert logs is not None
+        journal.report("imitating the logs")
+        clones = self.cloning.clones(task, simulator, logs, self.hidden, rng)
+        choices: dict[Controller, str] = {clone.controller: f"Imitated {clone.source}." for clone in clones}
+        if problem.earlier is not None:
+            choices[problem.earlier] = "Kept the earlier controller, as no clone did better."
+        controllers = list(choices)
+        journal.report("choosing a checkpoint")
+        judge = fit_judge(simulator, logs, task.dynamics_view, self.judge, 0.5, rng)
+        best, evidence = self.selection.choose([0] * len(controllers), controllers, task, judge.disturbed(rng), rng)
+        return Trained(controllers[best], evidence, judge).explained([choices[controllers[best]]])

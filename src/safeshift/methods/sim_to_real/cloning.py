@@ -11,11 +11,9 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.methods.controllers import PolicyController
-from safeshift.models.regression import Regression, Rows
-from safeshift.nets.policy import ClippedGaussian
+from safeshift.methods.imitation import imitate
+from safeshift.models.regression import Regression
 from safeshift.nets.scaling import Scaler
-
-ROWS = 20_000
 
 
 class Clone(NamedTuple):
@@ -39,21 +37,14 @@ class Cloning:
         rng: np.random.Generator,
     ) -> list[Clone]:
         """Safe episodes come first, by return, and then the others by cost."""
-        failed, excess = logs.failed(task.ending_is_success), np.maximum(logs.costs - task.budget, 0)
-        safest = np.lexsort((-logs.returns, excess, failed))
-        safe = int(np.sum(~failed & (excess == 0)))
+        safest, safe = task.terms.ranking(logs), int(task.terms.safe(logs).sum())
         counts = sorted({min(max(round(share * len(logs)), 1), safe or len(logs)) for share in self.shares})
-        scaler = Scaler.fit(logs.steps.state, task.policy_ignores)
+        scaler = Scaler.fit(logs.steps.state, task.policy_view)
         regression = Regression(1, hidden, "tanh", max_updates=self.updates)
 
         def clone_of(episodes: np.ndarray) -> PolicyController:
             steps = logs.select(np.isin(np.arange(len(logs)), episodes)).steps
-            # Always as many rows, so that JAX compiles once. No episode can be spared to stop early by.
-            drawn = rng.integers(len(steps.state), size=ROWS)
-            rows = Rows(scaler(steps.state[drawn]), simulator.actions.to_unit(steps.action[drawn]))
-            (net,) = regression.fit_ensemble(rows, np.arange(ROWS) < ROWS // 10, rng)[0].members
-            policy = ClippedGaussian(net, np.zeros(simulator.actions.size, np.float32))
-            return PolicyController(simulator.state_size, scaler, policy, simulator.actions)
+            return imitate(steps.state, steps.action, scaler, simulator.actions, regression, rng)
 
         kind = "best safe" if safe else "least costly"
         return [Clone(clone_of(safest[:count]), f"the {kind} {count} of {len(logs)} episodes") for count in counts]

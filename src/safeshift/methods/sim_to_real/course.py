@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from safeshift.core.episodes import Transitions
+from safeshift.core.journal import Remembering
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.learners.on_policy import Tutor
+from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.sims.drafts import drafts_of
 from safeshift.sims.mujoco import MujocoSimulator
 
@@ -24,7 +26,7 @@ class Course:
     """Where policies are tried."""
     sensors: Sensors
     relabel: Callable[[Simulator, Transitions], Transitions] = lambda world, step: step
-    bonus: Callable[[Transitions], np.ndarray | float] = lambda steps: 0.0
+    trust_region: TrustRegion | None = None
 
     def close_drafts(self, logged: Transitions, tolerance: float, rng: np.random.Generator) -> list[MujocoSimulator]:
         """Those whose steps are off by at most the share `tolerance` of a usual step, cheapest first."""
@@ -47,6 +49,10 @@ class Coach(Tutor):
     rough_world: Simulator
     draft_share: float
 
+    @property
+    def parts(self) -> tuple[Remembering, ...]:
+        return () if self.course.trust_region is None else (self.course.trust_region,)
+
     def simulator(self, usual: Simulator, fraction: float) -> Simulator:
         self._world = self.rough_world if fraction < self.draft_share else usual
         return self._world
@@ -58,4 +64,4 @@ class Coach(Tutor):
         return self.course.relabel(self._world, step)
 
     def bonus(self, steps: Transitions) -> np.ndarray | float:
-        return self.course.bonus(steps)
+        return 0.0 if self.course.trust_region is None else self.course.trust_region.bonus(steps)

@@ -12,17 +12,18 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes, Transitions
-from safeshift.core.errors import InputError
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
-from safeshift.core.protocols import Array
+from safeshift.core.protocols import Array, Controller
 from safeshift.core.rollout import Fleet
 from safeshift.core.settings import Share
 from safeshift.learners.off_policy import train_off_policy
 from safeshift.learners.sac_lagrangian import SAC_RULE, SACLagrangian
 from safeshift.learners.shaping import CostBackup, Experience, Shaping
 from safeshift.learners.signals import critic_cost
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.controllers import InverseController, PolicyController
+from safeshift.methods.imitation import Distillation
 from safeshift.methods.selection import Selection
 from safeshift.methods.sim_to_real import robust_backup
 from safeshift.methods.sim_to_real.guide import Guide, demonstrations
@@ -33,6 +34,8 @@ from safeshift.models.regression import Regression
 from safeshift.models.residual import fit_judge
 from safeshift.nets.adam import Trainable
 from safeshift.nets.mlp import MLP
+from safeshift.nets.policy import SquashedGaussian
+from safeshift.nets.scaling import Scaler
 
 
 class Labels(NamedTuple):
@@ -73,36 +76,46 @@ class DASaR:
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5
-    least_episodes: ClassVar[int] = 2
+    distillation: Distillation = field(default_factory=Distillation)
+    """Of the policy, the simulator and the inverse model into the one network that is exported."""
+    uses_logs: ClassVar[bool] = True
     needs_mjcf: ClassVar[bool] = False
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""
         task, simulator, logs = problem.task, problem.simulator, problem.logs
-        if logs is None:
-            raise InputError("DASaR needs logs of the real system")
+        assert logs is not None
         learning_rng, judge_rng = rng.spawn(2)
 
-        report("fitting the inverse model", None)
-        inverse, fit = InverseDynamics.fit(
-            logs, simulator, task.dynamics_ignore, self.inverse_model, self.twin, int(rng.integers(2**31))
-        )
+        journal.report("fitting the inverse model")
+        fit = partial(InverseDynamics.fit, logs, simulator, task.dynamics_view, self.inverse_model, self.twin)
+        inverse, inverse_error = journal.once(rng, lambda: fit(int(rng.integers(2**31))))
 
         explorers = min(round(self.logged_start_share * self.learner.members), self.learner.members - 1)
         fleet = Fleet(task, simulator, self.learner.members, learning_rng, logs.steps.state, explorers)
         shaping = self._shaping(problem, logs, inverse, learning_rng)
         label = partial(self.label, problem, inverse, learning_rng)
-        training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, prior=logs.steps)
-        checkpoints = self.selection.checkpoints_of(training, report)
-        controllers = [
+        start = _planner_to_refine(problem)
+        training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, logs.steps, start, journal)
+        checkpoints = self.selection.checkpoints_of(training, journal)
+        steps = [kept.steps for kept in checkpoints]
+        controllers: list[Controller] = [
             InverseController(PolicyController.of(kept, simulator), simulator, inverse) for kept in checkpoints
         ]
+        if problem.earlier is not None:
+            steps, controllers = [0, *steps], [problem.earlier, *controllers]
 
         # The simulator cannot judge a checkpoint: one that falls on the real system may look fine in it.
-        report("choosing a checkpoint", None)
-        judge = fit_judge(simulator, logs, task.dynamics_ignore, self.judge, self.judge_noise, judge_rng)
-        best, evidence = self.selection.choose([c.steps for c in checkpoints], controllers, task, judge, judge_rng)
-        return Trained(controllers[best], {"inverse_model_error": fit.held_out_error.tolist(), **evidence})
+        journal.report("choosing a checkpoint")
+        estimate = fit_judge(simulator, logs, task.dynamics_view, self.judge, self.judge_noise, judge_rng)
+        judge = estimate.disturbed(judge_rng)
+        best, evidence = self.selection.choose(steps, controllers, task, judge, judge_rng)
+
+        journal.report("distilling")
+        student = self.distillation.student(controllers[best], task, judge, logs, judge_rng)
+        evidence["distilled"] = self.selection.choose([steps[best]], [student], task, judge, judge_rng)[1]["chosen"]
+        evidence["inverse_model_error"] = inverse_error.tolist()
+        return Trained(controllers[best], evidence, estimate, student)
 
     def label(
         self, problem: Problem, inverse: InverseDynamics, rng: np.random.Generator, step: Transitions
@@ -132,6 +145,14 @@ class DASaR:
         logged = inverse.features(logs.steps.state, logs.steps.next_state)
         guide = demonstrations(problem.task, problem.simulator, logs, inverse) if self.guide_weight else None
         return DASaRShaping(self, self.discriminator.init(rng, logged.shape[1]), logged, guide)
+
+
+def _planner_to_refine(problem: Problem) -> tuple[Scaler, SquashedGaussian] | None:
+    """Only an earlier DASaR run has a policy for the simulator. Any other's controller is still a candidate."""
+    earlier = problem.earlier
+    if not isinstance(earlier, InverseController) or not isinstance(earlier.planner.policy, SquashedGaussian):
+        return None
+    return earlier.planner.scaler, earlier.planner.policy
 
 
 class DASaRShaping(Shaping):

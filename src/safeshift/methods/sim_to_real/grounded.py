@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.forecast import Forecast
 from safeshift.methods.sim_to_real.refinement import Refinement
@@ -20,6 +22,7 @@ from safeshift.methods.sim_to_real.split import Split
 from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.models.accuracy import drift, leftover_noise
 from safeshift.models.discriminator import Discriminator
+from safeshift.models.estimate import Estimate
 from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
 from safeshift.sims.worlds import Disturbed, Worlds
 
@@ -34,6 +37,16 @@ class Members(NamedTuple):
     judging: Sequence[Correction]
     """A policy can learn its members' flaws, so half of its trials are in one that it never saw."""
     forecasting: Sequence[Correction]
+
+
+class Grounds(NamedTuple):
+    """All that is learned from the logs before any policy is."""
+
+    simulator: Simulator
+    members: Members
+    trust_weight: float
+    split: Split
+    decisions: list[str]
 
 
 def corrected(simulator: Simulator, corrections: Sequence[Correction]) -> Worlds:
@@ -59,23 +72,27 @@ class Grounded(Refinement):
     """The bonus per unit of the discriminator's logit, where a step's reward is about 1."""
     forecast: Forecast = field(default_factory=Forecast)
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
-        task, simulator, split = problem.task, problem.simulator, Split.of(problem.logs, self.held_out_share, rng)
-        report("learning the simulator's error", None)
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
+        grounds = self.ground(problem, Split.of(problem.logs, self.held_out_share, rng), rng, journal)
+        return self.learn(problem, grounds, rng, journal).explained(grounds.decisions)
+
+    def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
+        journal.report("learning the simulator's error")
         for _ in range(FILTER_PASSES):
-            if (split := self.denoised(simulator, split, rng)).readings is None:
+            if (split := self.denoised(problem.simulator, split, rng)).readings is None:
                 break
-        members, decision = self.correct(task, simulator, split, rng)
-        return self.learn(task, simulator, members, self.trust_weight, split, rng, report).explained([decision])
+        members, decision = self.correct(problem.task, problem.simulator, split, rng, journal)
+        return Grounds(problem.simulator, members, self.trust_weight, split, [decision])
 
     def denoised(self, simulator: Simulator, split: Split, rng: np.random.Generator) -> Split:
         return split.denoised(self.grounding.fit_joints(simulator, split.fitting.steps, rng)(simulator))
 
-    def correct(self, task: Task, simulator: Simulator, split: Split, rng: np.random.Generator) -> tuple[Members, str]:
+    def correct(
+        self, task: Task, simulator: Simulator, split: Split, rng: np.random.Generator, journal: Journal
+    ) -> tuple[Members, str]:
         count, checking = self.members + 1 + self.forecast_members, split.as_logged.checking
-        fitted = self.grounding.fit(
-            simulator, split.usable.steps, split.checking_rows, task.dynamics_ignore, count, rng
-        )
+        fit = partial(self.grounding.fit, simulator, split.usable.steps, split.checking_rows, task.dynamics_view)
+        fitted = journal.once(rng, lambda: fit(count, rng))
         training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
@@ -87,16 +104,8 @@ class Grounded(Refinement):
             learned = f"{kept}, as networks did little better ({full:.1%})"
         return members, f"Learned {learned}. Held-out drift went from {before:.1%} to {left:.1%}."
 
-    def learn(
-        self,
-        task: Task,
-        simulator: Simulator,
-        members: Members,
-        trust_weight: float,
-        split: Split,
-        rng: np.random.Generator,
-        report: Report,
-    ) -> Trained:
+    def learn(self, problem: Problem, grounds: Grounds, rng: np.random.Generator, journal: Journal) -> Trained:
+        task, (simulator, members, trust_weight, split, _) = problem.task, grounds
         noise, logs = leftover_noise(corrected(simulator, members.training), split.as_logged.checking), split.usable
 
         def world_of(simulator: Simulator) -> Simulator:
@@ -105,12 +114,13 @@ class Grounded(Refinement):
         judge = Disturbed(corrected(simulator, members.judging), noise.process, rng)
         course = Course(simulator, world_of, judge, Sensors(noise.sensor, rng))
         if trust_weight:
-            trust_region = TrustRegion(self.discriminator, trust_weight, logs.steps, task.dynamics_ignore, rng)
-            course = replace(course, bonus=trust_region.bonus)
-        controller, evidence = self.refine(task, course, logs, rng, report)
+            trust_region = TrustRegion(self.discriminator, trust_weight, logs.steps, task.dynamics_view, rng)
+            course = replace(course, trust_region=trust_region)
+        controller, evidence, *_ = self.refine(problem, course, split.to_imitate, rng, journal)
 
-        report("forecasting", None)
-        worlds = corrected(simulator, members.forecasting).simulators
-        forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
+        journal.report("forecasting")
+        worlds = corrected(simulator, members.forecasting)
+        forecast = self.forecast.of(controller, task, worlds.simulators, split.reserved, logs.costs.max(), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
-        return Trained(controller, {**evidence, "forecast": forecast}).explained(filtering)
+        estimate = Estimate(worlds, noise.process, split.reserved)
+        return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering)

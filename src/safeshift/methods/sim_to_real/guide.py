@@ -30,11 +30,9 @@ class Guide(NamedTuple):
 
 def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: InverseDynamics) -> Guide | None:
     """For each safe logged step, the simulator action that deployment would turn into the logged action."""
-    safe = (logs.costs <= task.budget) & ~logs.failed(task.ending_is_success)
-    if not safe.any():
+    if not (safe := task.terms.safe(logs).sum()):
         return None
-    worst_kept = np.sort(logs.returns[safe])[-EPISODES:][0]
-    steps = logs.select(safe & (logs.returns >= worst_kept)).steps
+    steps = logs.select(np.isin(np.arange(len(logs)), task.terms.ranking(logs)[: min(safe, EPISODES)])).steps
     steps = steps.select(np.arange(0, len(steps.state), -(-len(steps.state) // MAX_STEPS)))
     actions = simulator.actions
     wanted = actions.to_unit(steps.action)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import Fleet
 from safeshift.learners.cpo import CPO
@@ -14,7 +15,7 @@ from safeshift.learners.on_policy import OnPolicyLearner
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import SACLagrangian
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.selection import Selection
 
@@ -23,23 +24,24 @@ from safeshift.methods.selection import Selection
 class Naive:
     learner: OnPolicyLearner | SACLagrangian
     selection: Selection = field(default_factory=Selection)
-    least_episodes: ClassVar[int] = 0
+    uses_logs: ClassVar[bool] = False
     needs_mjcf: ClassVar[bool] = False
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         simulator = problem.simulator
-        checkpoints = self.selection.checkpoints_of(self._learn(problem, rng), report)
-        report("choosing a checkpoint", None)
+        checkpoints = self.selection.checkpoints_of(self._learn(problem, rng, journal), journal)
+        journal.report("choosing a checkpoint")
         controllers = [PolicyController.of(snapshot, simulator) for snapshot in checkpoints]
         best, evidence = self.selection.choose(
             [c.steps for c in checkpoints], controllers, problem.task, simulator, rng
         )
         return Trained(controllers[best], evidence)
 
-    def _learn(self, problem: Problem, rng: np.random.Generator) -> Iterator[Snapshot]:
+    def _learn(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Iterator[Snapshot]:
         if isinstance(self.learner, OnPolicyLearner):
-            return self.learner.train(problem.task, problem.simulator, rng)
-        return train_off_policy(self.learner, Fleet(problem.task, problem.simulator, self.learner.members, rng), rng)
+            return self.learner.train(problem.task, problem.simulator, rng, journal=journal)
+        fleet = Fleet(problem.task, problem.simulator, self.learner.members, rng)
+        return train_off_policy(self.learner, fleet, rng, journal=journal)
 
 
 @dataclass(frozen=True)

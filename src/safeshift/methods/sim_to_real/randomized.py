@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from safeshift.core.episodes import Transitions
-from safeshift.core.errors import InputError
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.sims.mujoco import MujocoSimulator
@@ -38,10 +38,9 @@ class Randomized(Refinement):
     """The share of the budget that the logged behaviour would spend on disagreement alone."""
     needs_mjcf: ClassVar[bool] = True
 
-    def train(self, problem: Problem, rng: np.random.Generator, report: Report) -> Trained:
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs
-        if not isinstance(simulator, MujocoSimulator) or logs is None:
-            raise InputError("method 'randomized' needs an MJCF model, whose parameters it varies, and logs")
+        assert isinstance(simulator, MujocoSimulator) and logs is not None
         shared = [parameter for parameter in parameters_of(simulator.model) if parameter.part is None]
         spreads = self.spread * np.array([LINK_SPREAD if p.quantity == "link offset" else 1 for p in shared])
         # A Latin hypercube, so that few worlds still cover each range.
@@ -65,4 +64,4 @@ class Randomized(Refinement):
             return step._replace(cost=step.cost + np.minimum(price * doubt(world, step), task.max_step_cost))
 
         course = Course(simulator, world_of, judge, Sensors(np.zeros(simulator.state_size), rng), relabel)
-        return self.refine(task, course, logs, rng, report)
+        return self.refine(problem, course, logs, rng, journal)

@@ -9,18 +9,19 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from safeshift.core.episodes import Episodes
+from safeshift.core.journal import Journal
+from safeshift.core.problem import Problem
 from safeshift.core.sensors import Sensing
 from safeshift.core.settings import Share
-from safeshift.core.task import Task
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
-from safeshift.methods.base import Report, Trained
+from safeshift.methods.base import Trained
 from safeshift.methods.controllers import PolicyController
+from safeshift.methods.imitation import Distillation
 from safeshift.methods.selection import Selection
-from safeshift.methods.sim_to_real.cloning import Cloning
+from safeshift.methods.sim_to_real.cloning import Clone, Cloning
 from safeshift.methods.sim_to_real.course import Coach, Course
-from safeshift.methods.sim_to_real.split import LEAST_EPISODES
 from safeshift.methods.sim_to_real.warm_start import Trial, warm_start
 from safeshift.nets.policy import ClippedGaussian
 
@@ -50,13 +51,21 @@ class Refinement:
     selection: Selection = field(
         default_factory=partial(Selection, checkpoints=14, start=0.6, max_episodes=360, caution=0.08)
     )
-    least_episodes: ClassVar[int] = LEAST_EPISODES
+    uses_logs: ClassVar[bool] = True
     needs_mjcf: ClassVar[bool] = False
 
-    def refine(self, task: Task, course: Course, logs: Episodes, rng: np.random.Generator, report: Report) -> Trained:
-        report("imitating the logs", None)
-        trial = Trial.of(task, rng)
+    def refine(
+        self, problem: Problem, course: Course, logs: Episodes, rng: np.random.Generator, journal: Journal
+    ) -> Trained:
+        journal.report("imitating the logs")
+        task, trial = problem.task, Trial.of(problem.task, rng)
         clones = self.cloning.clones(task, course.simulator, logs, self.learner.hidden, rng)
+        if problem.earlier is not None:
+            # It may be of any method, and see and act on other scales, so it is taught to a new network.
+            teaching = Distillation(updates=self.cloning.updates, hidden=self.learner.hidden, activation="tanh")
+            clones.append(
+                Clone(teaching.student(problem.earlier, task, course.judge, logs, rng), "the earlier controller")
+            )
         first, log_std, origin = warm_start(clones, trial, course.judge, rng)
         world, decisions = course.world_of(course.simulator), [origin]
         coach = Coach(course, world, self.draft_share)
@@ -71,10 +80,10 @@ class Refinement:
         def trained(learner: PPOLagrangian, start: Snapshot | None, log_std: float) -> tuple[Snapshot, dict[str, Any]]:
             """The best checkpoint of one spell of training, which may be its start, and the evidence."""
             learner = replace(learner, log_std=(log_std, learner.log_std[1]), initial_log_std=log_std)
-            checkpoints = self.selection.checkpoints_of(learner.train(task, world, rng, start, coach), report)
+            checkpoints = self.selection.checkpoints_of(learner.train(task, world, rng, start, coach, journal), journal)
             if start is not None:
                 checkpoints = [start, *(kept._replace(steps=start.steps + kept.steps) for kept in checkpoints)]
-            report("choosing a checkpoint", None)
+            journal.report("choosing a checkpoint")
             sensing = [Sensing(PolicyController.of(kept, world), course.sensors) for kept in checkpoints]
             steps = [kept.steps for kept in checkpoints]
             best, evidence = self.selection.choose(steps, sensing, task, course.judge, rng)

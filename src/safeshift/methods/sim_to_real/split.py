@@ -1,16 +1,14 @@
 """Dividing the logs into episodes to fit to, episodes to decide by, and episodes kept for the forecast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.errors import InputError
 from safeshift.core.protocols import Simulator
 from safeshift.models.accuracy import leftover_noise
 from safeshift.models.denoising import filtered
 
-LEAST_EPISODES = 3
 LEAST_NOISY_SHARE = 0.25
 """Of the state's entries. A stiff joint or two can ring in a way that looks like noise."""
 
@@ -22,17 +20,20 @@ class Split:
     """These stop the fits, size the noise and settle every choice."""
     reserved: Episodes
     """Nothing sees these until the controller is final."""
+    examples: Episodes | None = None
+    """If the parts are only stretches of a few episodes: those episodes, for a policy to imitate."""
     readings: "Split | None" = None
     """If sensor noise was filtered out of the first two parts: the split as it was logged."""
 
     @staticmethod
     def of(logs: Episodes | None, share: float, rng: np.random.Generator) -> "Split":
         """Holds out `share` of the episodes twice."""
-        if logs is None or len(logs) < LEAST_EPISODES:
-            raise InputError(f"this method needs logs of at least {LEAST_EPISODES} episodes, to hold two out")
-        count = np.clip(round(share * len(logs)), 1, (len(logs) - 1) // 2)
-        part = np.minimum(rng.permutation(len(logs)) // count, 2)
-        return Split(logs.select(part == 2), logs.select(part == 1), logs.select(part == 0))
+        assert logs is not None
+        units = logs.to_hold_out()
+        count = np.clip(round(share * len(units)), 1, (len(units) - 1) // 2)
+        part = np.minimum(rng.permutation(len(units)) // count, 2)
+        fitting, checking, reserved = (units.select(part == each) for each in (2, 1, 0))
+        return Split(fitting, checking, reserved, None if units is logs else logs)
 
     @property
     def as_logged(self) -> "Split":
@@ -44,13 +45,16 @@ class Split:
         noise = leftover_noise(simulator, raw.fitting)
         if np.mean(noise.sensor > 0) < LEAST_NOISY_SHARE:
             return self
-        return Split(
-            filtered(raw.fitting, simulator, noise), filtered(raw.checking, simulator, noise), raw.reserved, raw
-        )
+        fitting, checking = (filtered(part, simulator, noise) for part in (raw.fitting, raw.checking))
+        return replace(raw, fitting=fitting, checking=checking, readings=raw)
 
     @property
     def usable(self) -> Episodes:
         return Episodes.join([self.fitting, self.checking])
+
+    @property
+    def to_imitate(self) -> Episodes:
+        return self.examples or self.usable
 
     @property
     def checking_rows(self) -> np.ndarray:

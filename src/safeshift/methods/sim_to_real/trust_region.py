@@ -7,6 +7,7 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Array
+from safeshift.core.views import View
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.inverse_dynamics import motion
 from safeshift.nets.adam import Trainable
@@ -17,23 +18,25 @@ UPDATES_PER_ROLLOUT = 8
 
 
 class TrustRegion:
+    memory = ("_net",)
+
     def __init__(
         self,
         discriminator: Discriminator,
         weight: float,
         logged: Transitions,
-        ignore: tuple[int, ...],
+        view: View,
         rng: np.random.Generator,
     ) -> None:
-        self._discriminator, self._weight, self._ignore, self._rng = discriminator, weight, ignore, rng
-        pairs = motion(logged.state, logged.next_state, ignore)
+        self._discriminator, self._weight, self._view, self._rng = discriminator, weight, view, rng
+        pairs = motion(logged.state, logged.next_state, view)
         self._scaler = Scaler.fit(pairs)
         self._logged = jax.device_put(self._scaler(pairs))
         self._net = discriminator.init(rng, self._scaler.size)
 
     def bonus(self, steps: Transitions) -> np.ndarray:
         """Learns to tell these steps from the logged ones, and pays for those that look logged."""
-        features = self._scaler(motion(steps.state, steps.next_state, self._ignore))
+        features = self._scaler(motion(steps.state, steps.next_state, self._view))
         self._net, bonus = _adapt(self._discriminator, self._net, features, self._logged, self._rng.integers(2**31))
         return self._weight * np.asarray(bonus)
 

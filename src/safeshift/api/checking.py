@@ -1,0 +1,113 @@
+"""What can be said of a problem before any training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from safeshift.api.problems import ProblemName, Source
+from safeshift.core.errors import InputError
+from safeshift.core.journal import Journal
+from safeshift.core.seeds import generator
+from safeshift.core.settings import override
+from safeshift.data.files import Patterns, find
+from safeshift.methods.sim_to_real.auto import Auto
+from safeshift.methods.sim_to_real.grounded import corrected
+from safeshift.methods.sim_to_real.split import Split
+from safeshift.models.diagnosis import action_delay, excitation, velocity_errors
+from safeshift.runs.training import OnProgress, Progress
+
+FEW_STEPS_PER_ENTRY = 100
+SERIOUS_DELAY = 0.5
+POOR_FIT = 0.5
+
+
+@dataclass(frozen=True)
+class Checkup:
+    episodes: int
+    transitions: int
+    safe_episodes: int
+    """Those within the budget that did not end early. One that the log cut short is scaled to the horizon."""
+    budget: float
+    held_out_transitions: int
+    velocity_rmse: dict[str, float]
+    """Of one held-out step: for the `simulator`, the `grounded` one, and a `constant` velocity."""
+    joints: list[dict[str, Any]]
+    """The same for each joint."""
+    delay_periods: float
+    """How late commands take effect. 0 if no delay shows."""
+    delay_seconds: float | None
+    actuators: list[dict[str, Any]]
+    decisions: list[str]
+    warnings: list[str]
+
+
+def check(
+    problem: ProblemName,
+    *,
+    logs: Patterns = (),
+    held_out: Patterns = (),
+    gap: Mapping[str, float] | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    on_progress: OnProgress | None = None,
+) -> Checkup:
+    """Read a problem's logs, ground its simulator as `auto` would, and say what was found. Nothing is written.
+
+    Errors are measured on the files `held_out`, which are then left out of the logs, or else on a tenth of the logs.
+    """
+    source, method, rng = Source.of(problem, gap), override(Auto(), settings or {}), generator("training", seed)
+    apart = find(held_out)
+    given, resolved = source.files(logs), {file.resolve() for file in apart}
+    files = [file for file in given if file.resolve() not in resolved]
+    if given and not files:
+        raise InputError("all of the logs are held out, so none is left to fit to")
+    whole = source.assembled(files, "check")
+    assembled, unseen = whole.to_learn_from(), source.assembled(apart, "check").problem.logs if apart else None
+    task, simulator, layout = assembled.problem.task, assembled.problem.simulator, assembled.layout
+    episodes, used = whole.problem.logs, assembled.problem.logs
+    assert episodes is not None and used is not None
+
+    split = Split.of(used, method.held_out_share, rng)
+    journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, task.budget))))
+    grounds, unseen = method.ground(assembled.problem, split, rng, journal), unseen or split.reserved
+    errors = velocity_errors(
+        {"simulator": simulator, "grounded": corrected(grounds.simulator, grounds.members.training)}, unseen, layout
+    )
+    delay, actuators = (
+        action_delay(grounds.simulator, used, layout),
+        excitation(used, task.dynamics_view, simulator, layout),
+    )
+    safe, steps = int(task.terms.safe(episodes).sum()), len(episodes.steps.state)
+
+    warnings = [
+        f"The commands of {row['name']} hardly vary, or follow from the state. "
+        "Log some with noise added, so that their effect shows."
+        for row in actuators
+        if not row["varies_enough"]
+    ]
+    if len(used.steps.state) < FEW_STEPS_PER_ENTRY * simulator.state_size:
+        warnings.append(f"The logs are short for a state of {simulator.state_size} entries. Expect a rough forecast.")
+    if not safe:
+        warnings.append("No logged episode is within the budget, so training has no safe behaviour to start from.")
+    if delay.periods >= SERIOUS_DELAY:
+        warnings.append(
+            "Commands take effect late, which no correction can model. If the logger causes that, shift its actions. "
+            "If the robot does, lengthen control_period, or add the lag to the model's actuators."
+        )
+    if errors["velocity_rmse"]["grounded"] > POOR_FIT * errors["velocity_rmse"]["constant"]:
+        warnings.append(
+            "Even grounded, the simulator misses over half of the motion. Check the columns' order, signs and noise."
+        )
+    return Checkup(
+        episodes=len(episodes),
+        transitions=steps,
+        safe_episodes=safe,
+        budget=task.budget,
+        held_out_transitions=len(unseen.steps.state),
+        delay_periods=delay.periods,
+        delay_seconds=layout.period and delay.periods * layout.period,
+        actuators=actuators,
+        decisions=assembled.notes + grounds.decisions,
+        warnings=warnings,
+        **errors,
+    )

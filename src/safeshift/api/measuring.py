@@ -1,0 +1,155 @@
+"""Measure a run's controller: by running it, or from logs of real trials."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from safeshift.api.meta import rule_of
+from safeshift.api.problems import ProblemName, reopened
+from safeshift.api.runs import with_simulator
+from safeshift.benchmarks.catalogue import benchmark
+from safeshift.core.episodes import Episodes
+from safeshift.core.errors import InputError, lookup
+from safeshift.core.protocols import Controller, Simulator
+from safeshift.core.seeds import generator
+from safeshift.core.sensors import Sensing
+from safeshift.core.terms import Terms
+from safeshift.data import datasets
+from safeshift.data.files import Patterns, find
+from safeshift.data.logs import read_logs
+from safeshift.data.resampling import Recorded
+from safeshift.data.scoring import Logged, as_trials, scored
+from safeshift.problems.assembly import Assembled
+from safeshift.runs.assessment import assess_trials
+from safeshift.runs.directory import Run
+from safeshift.runs.evaluation import Evaluation, System, measure
+from safeshift.runs.measurements import Which, keep
+from safeshift.sims.gym import EpisodicEnv, Observing, SettableEnv
+from safeshift.sims.mjcf_file import read_mjcf
+from safeshift.sims.mujoco import MujocoSimulator
+
+Place = Literal["real", "grounded", "simulator"]
+PLACES = {
+    "grounded": "Run in the simulator as the logs corrected it.",
+    "simulator": "Run in the simulator as it was given.",
+}
+
+
+def evaluate(
+    run: str | Path | Run,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    on: Place | None = None,
+    mjcf: str | Path | None = None,
+    distilled: bool = False,
+    problem: ProblemName | None = None,
+) -> Evaluation:
+    """Run a stored controller, and keep the result with the run for `report`.
+
+    By default that is on a built-in task's real system, and for your own problem in the grounded simulator, or
+    the given one if the method grounds none. `mjcf` names another model to run it in. `problem` is needed only
+    if the run's was defined in Python.
+    """
+    run, which = Run.open(run), "distilled" if distilled else "trained"
+    if run.record.kind == "adapted":
+        if on not in (None, "real") or mjcf is not None:
+            raise InputError(f"{run.path} was trained offline, so it has no simulator to be measured in")
+        task, system, _ = rule_of(run)
+        controller = run.distilled if distilled else run.controller
+        return keep(run.path, "evaluate", "trained", measure(controller, task, system, "real", episodes, seed))
+    assembled = reopened(run.path, run.record, problem)
+    run = with_simulator(run, assembled)
+    system, measured_on, note = _system(run, assembled, on, mjcf, seed)
+    controller = run.distilled if distilled else run.controller
+    if run.record.problem is None:
+        sensors = benchmark(run.record.task).sensors(run.record.sensor_noise, generator("sensors", seed))
+        controller = Sensing(controller, sensors)
+    if isinstance(system, EpisodicEnv):
+        controller = Observing(controller)
+    result = measure(controller, assembled.problem.task, system, measured_on, episodes, seed)
+    return keep(run.path, "evaluate", which, replace(result, notes=note))  # type: ignore[arg-type]
+
+
+def assess(
+    run: str | Path | Run, *, logs: Patterns, trust_logs: bool = False, problem: ProblemName | None = None
+) -> Evaluation:
+    """The verdict from logs of the controller's trials on the real system. It is kept with the run for `report`.
+
+    `met` needs the logged actions to be the controller's, and copies of a trial count once, unless `trust_logs`.
+    """
+    run, files = Run.open(run), find(logs)
+    if not files:
+        raise InputError("give the logs of at least one trial")
+    assembled = None if run.record.kind == "adapted" else reopened(run.path, run.record, problem)
+    run = run if assembled is None else with_simulator(run, assembled)
+    controllers: dict[Which, Controller] = {"trained": run.controller}
+    if run.extras.get("distilled") is not None:
+        controllers["distilled"] = run.distilled
+    if assembled is None or _is_scored_by_its_environment(assembled):
+        terms = run.extras.get("terms") if assembled is None else assembled.problem.task.terms
+        if terms is None:
+            raise InputError(f"{run.path} does not record its horizon; adapt again to assess it")
+        return keep(
+            run.path, "assess", *assess_trials(_scored_trials(files, terms), terms, controllers, [], trust_logs)
+        )
+    task, own = assembled.problem.task, assembled.own
+    recorded = read_logs(
+        files,
+        assembled.layout,
+        assembled.limits,
+        assembled.problem.simulator,
+        own.spec.logs if own else None,
+        None if own else task.name,
+    )
+    if own is not None and recorded.wrapped.keys() - own.wrapped.keys():
+        # These logs wrap an angle that the training logs never took that far.
+        record = run.record.model_copy(
+            update={"problem": own.model_copy(update={"wrapped": recorded.wrapped | own.wrapped})}
+        )
+        task = reopened(run.path, record, problem).problem.task
+    logged = as_trials(recorded, scored(recorded.stretches.steps, task), task.horizon)
+    return keep(run.path, "assess", *assess_trials(logged, task, controllers, recorded.notes, trust_logs))
+
+
+def _is_scored_by_its_environment(assembled: Assembled) -> bool:
+    """Then the cost of a real trial can only come from its log."""
+    return isinstance(assembled.problem.simulator, SettableEnv | EpisodicEnv) and not (
+        assembled.own and assembled.own.has_cost
+    )
+
+
+def _scored_trials(files: list[Path], terms: Terms) -> Logged:
+    parts = [datasets.read(file) for file in files]
+    for file, part in zip(files, parts, strict=True):
+        datasets.require_costs_within(file, part, terms.max_step_cost)
+    episodes = Episodes.join(parts)
+    recorded = Recorded(episodes, np.ones(len(episodes), bool), np.zeros(len(episodes), int), {}, [])
+    return as_trials(recorded, episodes.steps, terms.horizon)
+
+
+def _system(
+    run: Run, assembled: Assembled, on: Place | None, mjcf: str | Path | None, seed: int
+) -> tuple[Simulator, System, tuple[str, ...]]:
+    given = assembled.problem.simulator
+    if mjcf is not None:
+        if on is not None or not isinstance(given, MujocoSimulator):
+            raise InputError("another MJCF model takes the place of `on`, and needs a run that trained in one")
+        other = replace(read_mjcf(Path(mjcf), given.control_period), limits=given.actions)
+        if (other.state_size, other.model.nu) != (given.state_size, given.model.nu):
+            raise InputError(f"{mjcf} has other joints or actuators than the model of {run.path}")
+        return other, "simulator", (f"Run in {Path(mjcf).name}.",)
+    systems: dict[str, Simulator] = {} if run.record.problem else {"real": benchmark(run.record.task).real_system()}
+    if on == "real" and not systems:
+        raise InputError(f"safeshift cannot run the real system of {run.path}; log trials on it, and use `assess`")
+    if (estimate := run.extras.get("estimate")) is not None:
+        systems["grounded"] = estimate.disturbed(generator("disturbance", seed))
+    systems["simulator"] = given
+    place: str = str(on) if on else next(iter(systems))
+    return (
+        lookup("system", place, systems),
+        "real" if place == "real" else "simulator",
+        () if place == "real" else (PLACES[place],),
+    )

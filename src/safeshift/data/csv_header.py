@@ -1,0 +1,93 @@
+"""Where a CSV file's header is, and how the file writes its cells."""
+
+import csv
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from safeshift.core.errors import InputError
+
+HEAD_LINES = 200
+"""The header must lie within these."""
+LONGEST_LINE = 100_000
+SEPARATORS = ",;\t "
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    separator: str
+    decimal_comma: bool
+    lines: int
+    """Those before the first row of numbers."""
+
+
+class _Candidate(NamedTuple):
+    matches: int
+    line: int
+    separator: str
+    names: list[str]
+
+
+def folded(name: str) -> str:
+    """Names match whatever their letter case, and the spaces or quotes around them."""
+    return name.strip(" \t\"'").casefold()
+
+
+def open_text(path: Path) -> TextIO:
+    # A stray byte in a title or a unit does no harm, and one in a number still fails to parse.
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    cells = [cell.strip() for cell in next(csv.reader([line.strip("\n ")], delimiter=separator))]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
+    """The header is the first line with all the `wanted` names, or else the likeliest above the numbers."""
+    keys, head = set(map(folded, wanted)), []
+    candidates: list[_Candidate] = []
+    widths = set()
+    with open_text(path) as file:
+        lines = islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD_LINES)
+        for line in lines:
+            if "\0" in line or len(line) == LONGEST_LINE:
+                raise InputError(f"{path} is not CSV in UTF-8; it may be UTF-16, a spreadsheet or an archive")
+            head.append(line)
+            for separator in filter(line.__contains__, SEPARATORS):
+                cells = cells_of(line.lstrip("#% "), separator)
+                words = {folded(cell) for cell in cells if any(map(str.isalpha, cell)) and not NUMBER.fullmatch(cell)}
+                if len(words) > len(cells) / 2 or keys & words:
+                    candidates.append(_Candidate(len(keys & words), len(head), separator, cells))
+                else:
+                    widths.add((separator, len(cells)))
+            if keys and any(each.matches == len(keys) for each in candidates[-len(SEPARATORS) :]):
+                break
+        head += islice(lines, 6)
+    if not candidates:
+        raise InputError(f"{path} has no header row that names its columns, within its first {HEAD_LINES} lines")
+    _, skipped, separator, names = max(
+        candidates,
+        key=lambda c: (c.matches, (c.separator, len(c.names)) in widths, c.separator != " ", len(set(c.names))),
+    )
+    # Rows of units, comments and empty rows may follow the names.
+    for index in range(skipped, len(head)):
+        if not head[index].lstrip().startswith("#") and any(map(NUMBER.fullmatch, cells_of(head[index], separator))):
+            skipped = index
+            break
+    rows = [line for line in head[skipped:] if not line.lstrip().startswith("#")]
+    return Header(tuple(names), separator, _has_decimal_commas(rows, separator), skipped)
+
+
+def _has_decimal_commas(rows: list[str], separator: str) -> bool:
+    if separator == "," and not any('"' in row for row in rows):
+        return False
+    numbers = "".join(cell for row in rows for cell in cells_of(row, separator) if NUMBER.fullmatch(cell))
+    return "," in numbers or (separator == ";" and "." not in numbers)

@@ -1,0 +1,210 @@
+"""Timed rows of state and action, and the checks that they are in the simulator's units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from safeshift.core.episodes import Transitions
+from safeshift.core.errors import InputError
+from safeshift.core.layout import Layout
+from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.core.views import quaternion_product, turn_between
+from safeshift.data.tables import Table
+
+DEGREE = np.pi / 180
+SLOWEST = 1.9
+"""Control periods between rows. Beyond it, most steps would be invented."""
+SAMPLE = 2000
+IN_DEGREES = f"if it is in degrees, give it the factor {DEGREE:.8f} under [logs.scale]"
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """The table's columns are the time, the state and the action. A recording's last action is unused."""
+
+    table: Table
+    layout: Layout
+    vouched: frozenset[int] = frozenset()
+    """Entries of the state whose unit the user has given."""
+
+    @property
+    def time(self) -> np.ndarray:
+        return self.table.columns[0]
+
+    @property
+    def state(self) -> list[np.ndarray]:
+        return self.table.columns[1 : 1 + len(self.layout.names)]
+
+    @property
+    def action(self) -> list[np.ndarray]:
+        return self.table.columns[1 + len(self.layout.names) :][: len(self.layout.actuators)]
+
+    @cached_property
+    def interval(self) -> np.ndarray:
+        """From each row to the next, and 0 at a recording's last."""
+        return np.where(self.table.last, 0, onward(self.time))
+
+    @cached_property
+    def usual_interval(self) -> np.ndarray:
+        """For each row, that of its file."""
+        parts = np.split(self.interval, self.table.file_starts[1:])
+        usual = [np.median(steps) if len(steps := part[part > 0]) else 0 for part in parts]
+        return np.repeat(usual, list(map(len, parts)))
+
+    def states_at(self, rows: np.ndarray, entries: slice = slice(None)) -> np.ndarray:
+        return np.stack([column[rows] for column in self.state[entries]], axis=1)
+
+    def expected_change(self, entry: int) -> np.ndarray:
+        """Of a position from each row to the next, by its logged velocity."""
+        velocity = self.state[self.layout.rates[entry]]
+        return (velocity + onward(velocity) / 2) * self.interval
+
+    def place(self, row: int, entry: int) -> str:
+        return self.table.place(row, 1 + entry)
+
+    def check(self, actions: ActionRange | None) -> None:
+        for column in range(len(self.table.columns)):
+            self.table.require_finite(column, column <= len(self.state) or ~self.table.last)
+        if (alone := np.flatnonzero(self.table.first & self.table.last)).size:
+            raise InputError(f"{self.place(alone[0], 0)}: this episode has one row; one of T steps needs T + 1")
+        self._check_clock()
+        self._check_ranges()
+        for entry in self.layout.rates:
+            self._check_rate(entry)
+        for entry, rate in self.layout.quaternions.items():
+            self._check_quaternion(entry, rate)
+        if actions is not None:
+            self._check_actions(actions)
+
+    def _check_clock(self) -> None:
+        time, stuck = self.time, np.flatnonzero((self.interval <= 0) & ~self.table.last)
+        # A row that was written twice does no harm.
+        stuck = stuck[(self.interval[stuck] < 0) | (self.states_at(stuck) != self.states_at(stuck + 1)).any(axis=1)]
+        if stuck.size:
+            row = stuck[0] + 1
+            motion = "runs backwards" if time[row] < time[row - 1] else "stands still"
+            raise InputError(
+                f"{self.table.place(row, 0)}: time {motion}, from {time[row - 1]:.12g} to {time[row]:.12g}; "
+                "if an episode begins there, name an episode column or give each episode a file"
+            )
+        period = self.layout.period or 1
+        if (slow := np.flatnonzero(self.usual_interval > SLOWEST * period)).size:
+            raise InputError(
+                f"{self.table.place(slow[0], 0)}: rows are {self.usual_interval[slow[0]]:.3g} s apart, but "
+                f"control_period is {period:g} s; if the time is in milliseconds, "
+                "give it the factor 0.001 under [logs.scale]"
+            )
+
+    def _check_ranges(self) -> None:
+        for entry, limits in self.layout.hinges.items():
+            angle = self.state[entry]
+            if limits is None or entry in self.vouched:
+                continue
+            # A joint's stop is soft, and a model's may be misplaced, so only a gross excess counts.
+            if (beyond := np.flatnonzero((angle < limits[0] - 1.5) | (angle > limits[1] + 1.5))).size:
+                raise InputError(
+                    f"{self.place(beyond[0], entry)} is {angle[beyond[0]]:g}, far outside the joint's range of "
+                    f"{limits[0]:.3g} to {limits[1]:.3g} radians; {IN_DEGREES}"
+                )
+
+    def _check_rate(self, entry: int) -> None:
+        """Refuses a position that follows its velocity closely, but on another scale."""
+        starts = self.table.file_starts
+        sizes = np.diff(starts, append=len(self.time))
+        moved, expected = onward(self.state[entry]) * ~self.table.last, self.expected_change(entry)
+        smooth = np.abs(moved) <= np.repeat(10 * np.add.reduceat(np.abs(moved), starts) / sizes, sizes)
+        moved, expected = moved * smooth, expected * smooth
+        own, shared, told = (np.add.reduceat(x, starts) for x in (moved**2, moved * expected, expected**2))
+        ratio = shared / (told + 1e-300)
+        for file in np.flatnonzero((shared**2 > 0.8 * own * told) & (sizes > 20) & ((ratio < 0.4) | (ratio > 2.5)))[:1]:
+            row = starts[file] + np.abs(moved[starts[file] :][: sizes[file]]).argmax()
+            rate, factor = self.layout.rates[entry], ratio[file]
+            if entry in self.layout.hinges and 0.7 < factor / DEGREE < 1.4:
+                raise InputError(
+                    f"{self.place(row, rate)} is {1 / factor:.0f} times the rate of its angle; {IN_DEGREES}"
+                )
+            degrees = entry in self.layout.hinges and 0.7 < factor * DEGREE < 1.4
+            raise InputError(
+                f"{self.place(row, entry)} changes {factor:.3g} times as fast as its velocity says; "
+                + (
+                    IN_DEGREES
+                    if degrees
+                    else "check the order of the columns, and give units or signs under [logs.scale]"
+                )
+            )
+
+    def _check_quaternion(self, entry: int, rate: int | None) -> None:
+        length = np.sqrt(sum(column**2 for column in self.state[entry : entry + 4]))
+        if (bad := np.flatnonzero(np.abs(length - 1) > 0.1)).size:
+            raise InputError(f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1")
+        rows = np.flatnonzero(self.interval > 0)
+        if rate is None or len(rows := rows[:: 1 + len(rows) // SAMPLE]) < 20:
+            return
+        now, then = (self.states_at(at, slice(entry, entry + 4)) for at in (rows, rows + 1))
+        spin = sum(self.states_at(at, slice(rate, rate + 3)) for at in (rows, rows + 1)) / 2
+
+        def misfit(turn: np.ndarray, unit: float = 1) -> float:
+            logged = 2 * np.sign(turn[:, :1]) * turn[:, 1:] / self.interval[rows, None]
+            return float(np.median(np.linalg.norm(logged - unit * spin, axis=1)))
+
+        other_readings = {
+            "its entries are in the order x, y, z, w; name the w column first": misfit(
+                turn_between(*np.roll([now, then], 1, -1))
+            ),
+            "that is in the world's frame; MuJoCo's is in the body's": misfit(
+                quaternion_product(then, now * [1, -1, -1, -1])
+            ),
+            f"that is not in radians per second; {IN_DEGREES}": misfit(turn_between(now, then), DEGREE) * 5,
+        }
+        reading, error = min(other_readings.items(), key=lambda item: item[1])
+        if 3 * error + 1e-6 < misfit(turn_between(now, then)):
+            raise InputError(
+                f"{self.place(rows[0], entry)}: this quaternion would fit its angular velocity if {reading}"
+            )
+
+    def _check_actions(self, actions: ActionRange) -> None:
+        for index, (column, low, high) in enumerate(zip(self.action, actions.low, actions.high, strict=True)):
+            slack = 0.01 * (high - low)  # a measured torque wavers around its limit
+            if (outside := np.flatnonzero(((column < low - slack) | (column > high + slack)) & ~self.table.last)).size:
+                raise InputError(
+                    f"{self.place(outside[0], len(self.state) + index)} is {column[outside[0]]:g}, outside the "
+                    f"actuator's range {low:g} to {high:g}; log the action as applied, in the actuator's units"
+                )
+
+    def check_motion(self, steps: Transitions, rows: np.ndarray, simulator: Simulator) -> None:
+        """Refuses angles and velocities that agree with each other, but with the simulator only as degrees."""
+        rates = self.layout.rates
+        wild = {
+            entry: (np.abs(steps.state[:, entry]) > 2 * np.pi) | (np.abs(steps.state[:, rates[entry]]) > 30)
+            for entry in self.layout.hinges
+            if entry in rates and entry not in self.vouched
+        }
+        suspects = [entry for entry, marks in wild.items() if marks.sum() >= 10]
+        for entry, converted in [
+            *((entry, list(wild)) for entry in suspects[:1]),
+            *((entry, [entry]) for entry in suspects),
+        ]:
+            picked = np.flatnonzero(wild[entry])
+            sample, unit = steps.select(picked[:: 1 + len(picked) // 200]), np.ones(len(self.state))
+            as_logged = _misfit(simulator, sample, unit, rates[entry])
+            unit[[*converted, *(rates[each] for each in converted)]] = DEGREE
+            if _misfit(simulator, sample, unit, rates[entry]) < min(0.55, as_logged - 0.2):
+                raise InputError(
+                    f"{self.place(rows[picked[0]], entry)}: this angle and its velocity fit the simulator far better "
+                    f"as degrees than as radians; give both the factor {DEGREE:.8f} under [logs.scale], or 1 if not"
+                )
+
+
+def onward(column: np.ndarray) -> np.ndarray:
+    """The change from each row to the next."""
+    return np.diff(column, append=column[-1])
+
+
+def _misfit(simulator: Simulator, steps: Transitions, unit: np.ndarray, entry: int) -> float:
+    """From 0 if the simulator changes the entry as the logs did, to about 1 if there is no likeness."""
+    state = steps.state * unit
+    logged, simulated = (
+        (x - state)[:, entry] for x in (steps.next_state * unit, simulator.step(state, steps.action)[0])
+    )
+    return np.abs(logged - simulated).sum() / (np.abs(logged).sum() + np.abs(simulated).sum() + 1e-300)

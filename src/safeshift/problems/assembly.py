@@ -1,0 +1,166 @@
+"""From a definition and its logs to a problem that a method can train on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from safeshift.core.episodes import Episodes
+from safeshift.core.errors import InputError
+from safeshift.core.layout import Layout
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.core.rollout import run_episodes
+from safeshift.core.seeds import generator
+from safeshift.core.task import Task
+from safeshift.core.views import PLAIN, View
+from safeshift.data.arrays import distinct
+from safeshift.data.logs import read_logs
+from safeshift.data.scoring import as_episodes, scored
+from safeshift.problems import symmetry
+from safeshift.problems.definition import Definition
+from safeshift.problems.simulators import layout_for, limited, near, simulator_for
+from safeshift.problems.spec import ProblemSpec
+from safeshift.problems.tasks import task_for
+from safeshift.sims.gym import EpisodicEnv, SettableEnv
+
+MOST_STEPS = 300_000
+SPARED_BEST = 50
+LEAST_STEPS = 30
+
+
+class OwnProblem(BaseModel):
+    """What a run records of a user's problem, beside its code, its simulator and its logs."""
+
+    spec: ProblemSpec
+    file: str | None = None
+    """The path of problem.toml from the run. None if the problem was defined in Python."""
+    has_cost: bool = True
+    """False if an environment supplies it."""
+    wrapped: dict[int, float] = {}
+    policy_view: View = PLAIN
+    dynamics_view: View = PLAIN
+
+    def task(self, definition: Definition, simulator: Simulator, starts: np.ndarray | None) -> Task:
+        task = task_for(definition, simulator, self.wrapped, starts)
+        return replace(task, policy_view=self.policy_view, dynamics_view=self.dynamics_view)
+
+
+@dataclass(frozen=True, eq=False)
+class Assembled:
+    problem: Problem
+    layout: Layout
+    notes: list[str]
+    starts: np.ndarray | None = None
+    """The first states of the logged episodes."""
+    own: OwnProblem | None = None
+    limits: ActionRange | None = None
+    """The actuators' own. A controller's range may be narrower."""
+
+    def to_learn_from(self) -> "Assembled":
+        """Without copies of episodes, which would pass for held-out ones, and with no more than learning can use."""
+        if (logs := self.problem.logs) is None:
+            return self
+        keep, rng = distinct(logs), generator("inspection", 0)
+        notes = [f"Left out {np.sum(~keep):,} episodes that are copies of others."] * (not keep.all())
+        if logs.lengths[keep].sum() > MOST_STEPS:
+            ranking = self.problem.task.terms.ranking(logs)
+            order = np.r_[ranking[:SPARED_BEST], rng.permutation(ranking[SPARED_BEST:])]
+            keep[order] &= np.cumsum((keep * logs.lengths)[order]) <= MOST_STEPS
+            notes.append(f"Learned from {keep.sum():,} of the {len(logs):,} episodes: the best, and a random sample.")
+        logs = logs.select(keep)
+        if (count := len(logs.steps.state)) < LEAST_STEPS:
+            raise InputError(f"the logs hold {count} steps; at least {LEAST_STEPS} are needed, to hold some out")
+        return replace(self, problem=replace(self.problem, logs=logs), notes=self.notes + notes)
+
+
+def assemble(
+    definition: Definition,
+    files: Sequence[Path],
+    earlier: Mapping[str, Any] | None = None,
+    sets_state: str | None = None,
+) -> Assembled:
+    """`sets_state` names what will step the simulator from logged states. `earlier` has a former round's inputs."""
+    simulator, spec = simulator_for(definition), definition.spec
+    layout, limits = layout_for(definition, simulator), simulator.actions
+    if isinstance(simulator, EpisodicEnv) and sets_state:
+        raise InputError(
+            f"{sets_state} needs to set the simulator's state, which this environment does not allow. "
+            "Give it get_state() and set_state(state), or train with ppo-lag, sac-lag or cpo"
+        )
+    logs, starts, notes = None, None, []
+    earlier = earlier or {}
+    wrapped = dict(earlier.get("wrapped", ()))
+    if files and not isinstance(simulator, EpisodicEnv):
+        recorded = read_logs(files, layout, limits, simulator, spec.logs)
+        wrapped, notes = wrapped | recorded.wrapped, list(recorded.notes)
+        logs, starts = as_episodes(recorded, task_for(definition, simulator, wrapped, recorded.stretches.steps.state))
+    if earlier and (earlier["simulator"].state_size, earlier["limits"].size) != (simulator.state_size, limits.size):
+        raise InputError(f"the earlier run has other states or actions than {definition.origin}")
+    if earlier.get("logs") is not None:
+        former = Episodes(scored(earlier["logs"].steps, task_for(definition, simulator, wrapped, earlier["starts"])))
+        logs = former if logs is None else Episodes.join([former, logs])
+        starts = np.unique(np.vstack([each for each in (earlier["starts"], starts) if each is not None]), axis=0)
+    if logs is not None and spec.simulator.stay_near_logged_actions:
+        simulator = limited(simulator, near(logs.steps.action, limits))
+        notes += _narrowing(layout, simulator.actions, limits)
+    if (endless := np.flatnonzero(np.isinf(simulator.actions.high - simulator.actions.low))).size:
+        raise InputError(
+            f"{definition.origin}: {layout.actuators[endless[0]]!r} has no limits; "
+            "give it a ctrlrange in the model, or give action_low and action_high"
+        )
+    if isinstance(simulator, SettableEnv) and logs is not None and "cost" not in definition.functions:
+        notes.append("With no task module, each step is scored by the environment's own step from the same state.")
+
+    task = task_for(definition, simulator, wrapped, starts)
+    policy, dynamics = _views(definition, task, simulator, layout, logs)
+    if policy.ignore and not isinstance(simulator, EpisodicEnv):
+        notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")
+    own = OwnProblem(
+        spec=spec, has_cost="cost" in definition.functions, wrapped=wrapped, policy_view=policy, dynamics_view=dynamics
+    )
+    return Assembled(
+        Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits
+    )
+
+
+def _narrowing(layout: Layout, actions: ActionRange, limits: ActionRange) -> list[str]:
+    narrowed = np.flatnonzero((actions.low > limits.low) | (actions.high < limits.high))
+    ranges = ", ".join(f"{layout.actuators[i]} {actions.low[i]:.3g} to {actions.high[i]:.3g}" for i in narrowed)
+    return [f"Kept the actions near the logged ones: {ranges}."] if ranges else []
+
+
+def _views(
+    definition: Definition, task: Task, simulator: Simulator, layout: Layout, logs: Episodes | None
+) -> tuple[View, View]:
+    """Those of the policy and of the dynamics. Trying them also shows up a fault in the user's code."""
+    rng, actions, ignores = generator("inspection", 0), simulator.actions, definition.spec.task.policy_ignores
+
+    def wander(state: np.ndarray) -> np.ndarray:
+        return actions.to_physical(rng.normal(0, 0.3, (len(state), actions.size)))
+
+    steps = run_episodes(replace(task, horizon=min(task.horizon, 20)), simulator, wander, task.start(rng, 4)).steps
+    if steps.diverged.sum() == 4:
+        raise InputError(
+            f"{definition.origin}: the simulator blows up within 20 steps of every start; shorten its timestep"
+        )
+    steps = steps if logs is None else logs.steps
+    dynamics = symmetry.dynamics_view(simulator, layout, steps, rng)
+    if isinstance(simulator, EpisodicEnv):
+        policy = View(tuple(range(simulator.observation_size, simulator.state_size)))
+    else:
+        policy = symmetry.policy_view(task, dynamics, steps, rng)
+    if ignores is not None:
+        if not set(ignores) < set(range(len(layout.names))) or set(ignores) & set(policy.factors.ravel()):
+            raise InputError(
+                f"{definition.origin}: policy_ignores may hold entries from 0 to {len(layout.names) - 1}, "
+                "but not all, and none of a quaternion"
+            )
+        hidden = [entry for entry in policy.ignore if entry >= len(layout.names)]
+        policy = View(
+            (*ignores, *hidden), tuple(entry for entry in policy.angles if entry not in ignores), policy.quaternions
+        )
+    return policy, dynamics

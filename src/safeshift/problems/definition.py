@@ -1,0 +1,126 @@
+"""A problem as the user wrote it, in a file or in Python."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safeshift.core.errors import InputError
+from safeshift.data.files import Patterns, listed
+from safeshift.data.toml_file import read_toml, validated
+from safeshift.problems.code import blamed, execute, guarded, importing_from
+from safeshift.problems.spec import ProblemSpec, SimulatorSpec
+
+TASK_FUNCTIONS = ("reward", "cost", "terminated", "start")
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    spec: ProblemSpec
+    name: str
+    file: Path | None
+    """None if it was defined in Python."""
+    functions: Mapping[str, Callable[..., Any]]
+    """Those of the task, and `step` or `make_env` for a simulator that is code."""
+    sources: Mapping[str, bytes] = field(default_factory=dict)
+    """The user's Python files, by the paths that a run keeps them under."""
+
+    @property
+    def folder(self) -> Path:
+        return Path() if self.file is None else self.file.parent
+
+    @property
+    def origin(self) -> str:
+        return "the problem" if self.file is None else str(self.file)
+
+
+def read_problem(file: Path) -> Definition:
+    spec = read_toml(ProblemSpec, file)
+    if not (spec.simulator.mjcf or spec.simulator.module or spec.simulator.gymnasium):
+        raise InputError(f"{file}: simulator: give one of mjcf, module and gymnasium")
+    return with_code(spec, spec.task.name or file.absolute().parent.name or file.stem, file)
+
+
+def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = None) -> Definition:
+    """Imports the modules that `spec` names, from beside `file` or from a run's `copies`."""
+    functions: dict[str, Callable[..., Any]] = {}
+    sources: dict[str, bytes] = {}
+    for role, module in (("task", spec.task.module), ("simulator", spec.simulator.module)):
+        home = file.parent / Path(module or "none").expanduser()
+        path = home if copies is None else copies / role / home.name
+        with importing_from(path.parent) as own:
+            if module is not None:
+                names, own[path.name] = execute(path, home if home.exists() else None)
+                functions |= _functions_in(path, names, role)
+            elif role == "simulator" and spec.simulator.gymnasium is not None:
+                functions["make_env"] = _maker_of(spec.simulator.gymnasium)
+        sources |= {f"{role}/{relative}": source for relative, source in own.items()}
+    return Definition(spec, name, file, {key: guarded(each, key) for key, each in functions.items()}, sources)
+
+
+def define_problem(
+    simulator: Any,
+    *,
+    horizon: int,
+    budget: float,
+    reward: Callable[..., Any] | None = None,
+    cost: Callable[..., Any] | None = None,
+    terminated: Callable[..., Any] | None = None,
+    start: Callable[..., Any] | None = None,
+    logs: Patterns = (),
+    **keys: Any,
+) -> Definition:
+    """A problem without a problem.toml. `keys` are any others of that file, such as control_period or columns.
+
+    `simulator` is the path of an MJCF file, a batched step(state, action), or a Gymnasium environment.
+    """
+    sections: dict[str, dict[str, Any]] = {"simulator": {}, "task": {"horizon": horizon, "budget": budget}, "logs": {}}
+    for key, value in (keys | {"files": listed(logs) or None}).items():
+        section = (
+            "logs"
+            if key in ("files", "columns", "scale")
+            else "simulator"
+            if key in SimulatorSpec.model_fields
+            else "task"
+        )
+        sections[section][key] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    functions = dict(zip(TASK_FUNCTIONS, (reward, cost, terminated, start), strict=True))
+    if isinstance(simulator, str | Path):
+        sections["simulator"]["mjcf"] = str(simulator)
+    else:
+        functions |= functions_of(simulator)
+    spec = validated(ProblemSpec, sections, "define_problem")
+    given = {key: guarded(each, key) for key, each in functions.items() if each is not None}
+    return Definition(spec, spec.task.name or "problem", None, given)
+
+
+def functions_of(simulator: Any) -> dict[str, Callable[..., Any]]:
+    if hasattr(simulator, "reset"):
+        return {"make_env": partial(copy.deepcopy, simulator)}
+    if not callable(simulator):
+        raise InputError(f"a simulator is an MJCF file, a function or an environment, not {type(simulator).__name__}")
+    return {"step": simulator}
+
+
+def _functions_in(path: Path, names: dict[str, Any], role: str) -> dict[str, Callable[..., Any]]:
+    keys = TASK_FUNCTIONS if role == "task" else ("step", "make_env")
+    found = {key: names[key] for key in keys if callable(names.get(key))}
+    if role == "simulator" and len(found) != 1:
+        raise InputError(f"{path} must define either step(state, action) or make_env()")
+    for key in ("reward", "cost") * (role == "task"):
+        if key not in found:
+            raise InputError(f"{path} defines no function {key}(state, action, next_state)")
+    return found
+
+
+def _maker_of(name: str) -> Callable[[], Any]:
+    import gymnasium
+
+    with blamed(f"gymnasium.make({name!r})"):
+        # The horizon is the time limit. The checker would refuse Safety-Gymnasium's step.
+        env = gymnasium.make(name, disable_env_checker=True, max_episode_steps=-1)
+    return partial(copy.deepcopy, env)

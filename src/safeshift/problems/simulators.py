@@ -1,0 +1,91 @@
+"""The simulator that a definition names, and the range of its actions."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from safeshift.core.errors import InputError
+from safeshift.core.layout import Layout
+from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.problems.code import blamed
+from safeshift.problems.definition import Definition
+from safeshift.sims.gym import EpisodicEnv, simulator_of
+from safeshift.sims.layouts import layout_of
+from safeshift.sims.mjcf_file import read_mjcf
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.supplied import FunctionSimulator, Supplied
+
+MOST_STATE_SIZE = 200
+WIDENING = 0.5
+"""How far a controller may go beyond the logged actions on either side, as a share of their span."""
+LEAST_SPAN = 0.05
+
+
+def simulator_for(definition: Definition) -> Simulator:
+    """Its action range is infinite where neither the model nor the definition gives one."""
+    spec, functions = definition.spec.simulator, definition.functions
+    simulator: Simulator
+    if spec.mjcf is not None:
+        simulator = read_mjcf(definition.folder / Path(spec.mjcf).expanduser(), spec.control_period)
+    elif "make_env" in functions:
+        with blamed("the environment"):
+            simulator = simulator_of(functions["make_env"], definition.spec.task.horizon, "cost" not in functions)
+    else:
+        size = spec.state_size or len(definition.spec.logs.columns.state or ())
+        if not (size and spec.action_low and spec.action_high):
+            raise InputError(f"{definition.origin}: a step function needs state_size, action_low and action_high")
+        count = max(len(spec.action_low), len(definition.spec.logs.columns.action or ()))
+        simulator = FunctionSimulator(size, ActionRange(np.zeros(count), np.zeros(count)), functions["step"])
+    if simulator.state_size > MOST_STATE_SIZE:
+        raise InputError(
+            f"{definition.origin}: the state has {simulator.state_size} entries; the limit is {MOST_STATE_SIZE}"
+        )
+    return limited(simulator, _hard_limits(definition, simulator.actions))
+
+
+def layout_for(definition: Definition, simulator: Simulator) -> Layout:
+    spec = definition.spec.simulator
+    if isinstance(simulator, MujocoSimulator):
+        return layout_of(simulator)
+    size = simulator.observation_size if isinstance(simulator, EpisodicEnv) else simulator.state_size
+    if max([*spec.angles, *(entry + 3 for entry in spec.quaternions)], default=0) >= size:
+        raise InputError(f"{definition.origin}: angles and quaternions must lie within the state's {size} entries")
+    plain, columns = Layout.plain(size, simulator.actions.size), definition.spec.logs.columns
+    return replace(
+        plain,
+        names=tuple(columns.state) if columns.state and len(columns.state) == size else plain.names,
+        period=spec.control_period,
+        hinges=dict.fromkeys(spec.angles),
+        quaternions=dict.fromkeys(spec.quaternions),
+    )
+
+
+def limited(simulator: Simulator, actions: ActionRange) -> Simulator:
+    if isinstance(simulator, MujocoSimulator):
+        return replace(simulator, limits=actions)
+    assert isinstance(simulator, Supplied)
+    return replace(simulator, actions=actions)
+
+
+def near(logged: np.ndarray, limits: ActionRange) -> ActionRange:
+    """The logs say nothing of far larger actions, and exploration on their scale would drown the useful ones."""
+    low, high = logged.min(axis=0), logged.max(axis=0)
+    whole = np.nan_to_num(limits.high - limits.low, posinf=1e-3)
+    margin = WIDENING * np.maximum(high - low, LEAST_SPAN * whole)
+    return ActionRange(np.maximum(low - margin, limits.low), np.minimum(high + margin, limits.high))
+
+
+def _hard_limits(definition: Definition, own: ActionRange) -> ActionRange:
+    spec, ends = definition.spec.simulator, []
+    unlimited = own.low >= own.high
+    widest = np.where(unlimited, -np.inf, own.low), np.where(unlimited, np.inf, own.high)
+    for key, given, usual in zip(
+        ("action_low", "action_high"), (spec.action_low, spec.action_high), widest, strict=True
+    ):
+        if given is not None and len(given) not in (1, own.size):
+            raise InputError(f"{definition.origin}: {key} has {len(given)} entries, but there are {own.size} actuators")
+        ends.append(usual if given is None else np.clip(given, *widest))
+    if (empty := np.flatnonzero(ends[0] >= ends[1])).size:
+        raise InputError(f"{definition.origin}: action_low and action_high leave actuator {empty[0]} no range")
+    return ActionRange(*ends)

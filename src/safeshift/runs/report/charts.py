@@ -1,0 +1,122 @@
+"""The report's charts, each as a data URL."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from safeshift.nets.scaling import Scaler
+
+Arguments = ParamSpec("Arguments")
+BLUE, GREY, RED = "#1f6fb2", "#9aa3ab", "#c0392b"
+STYLE: Any = {
+    "text.parse_math": False,  # users' names stay text
+    "svg.fonttype": "none",  # the browser has fonts for any script
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+    @wraps(draw)
+    def as_url(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> str:
+        content = io.BytesIO()
+        with matplotlib.rc_context(STYLE):
+            draw(*arguments, **keywords).savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+    return as_url
+
+
+def _label(name: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in name)[:40]
+
+
+@chart
+def learning_curves(rows: Sequence[Mapping[str, Any]], budget: float) -> Figure:
+    figure, steps = Figure((9, 2.8)), np.array([row["steps"] for row in rows])
+    # A second spell of training counts from nought again.
+    steps = np.cumsum(np.where(np.diff(steps, prepend=0) > 0, np.diff(steps, prepend=0), steps)) / 1000
+    titles = {"episode_return": "Return", "episode_cost": "Cost", "multiplier": "Multiplier"}
+    for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        axes.plot(steps, np.array([row[key] for row in rows], float), color=BLUE)
+        axes.set(title=title, xlabel="thousand steps")
+        if key == "episode_cost":
+            axes.axhline(budget, color=RED, linestyle="--", label=f"budget {budget:g}")
+            axes.set_ylim(bottom=0)
+            axes.legend()
+    return figure
+
+
+@chart
+def joint_errors(joints: Sequence[Mapping[str, Any]]) -> Figure:
+    figure, places = Figure((9, 1.1 + 0.36 * len(joints))), np.arange(len(joints))
+    axes = figure.subplots()
+    for offset, key, label, colour in ((-0.2, "simulator", "as given", GREY), (0.2, "grounded", "grounded", BLUE)):
+        if key in joints[0]:
+            shares = [100 * joint[key] / (joint["constant"] + 1e-12) for joint in joints]
+            axes.bar_label(axes.barh(places + offset, shares, 0.38, color=colour, label=label), fmt=" %.1f", fontsize=8)
+    axes.set_yticks(places, [_label(joint["name"]) for joint in joints])
+    axes.set(xlabel="error in one step, as % of the real change", ylim=(len(joints) - 0.4, -0.6))
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+@chart
+def state_map(groups: Mapping[str, np.ndarray], scaler: Scaler) -> Figure:
+    states = scaler(np.vstack(list(groups.values())))
+    if min(states.shape) < 2 or not states.std(axis=0).any():
+        points = np.c_[states[:, 0], np.zeros(len(states))]
+    else:
+        points = TSNE(perplexity=min(30, (len(states) - 1) / 3), max_iter=400, random_state=0).fit_transform(states)
+    figure = Figure((9, 4.6))
+    axes, parts = figure.subplots(), np.split(points, np.cumsum(list(map(len, groups.values())))[:-1])
+    for name, part, colour in zip(groups, parts, [GREY, BLUE][-len(groups) :], strict=True):
+        axes.scatter(part[:, 0], part[:, 1], s=9, color=colour, alpha=0.75, linewidths=0, label=name)
+    axes.set_axis_off()
+    figure.legend(loc="outside upper right", ncols=2, markerscale=2)
+    return figure
+
+
+@chart
+def task_embedding(contexts: Mapping[str, np.ndarray], chosen: np.ndarray | None) -> Figure:
+    """By principal components, which unlike t-SNE show truly where the adapted context lies between tasks."""
+    samples = np.vstack(list(contexts.values()))
+    flat, figure = (
+        PCA(2).fit(samples + 1e-9 * np.random.default_rng(0).standard_normal(samples.shape)),
+        Figure((9, 3.8)),
+    )
+    axes = figure.subplots()
+    for name, own in contexts.items():
+        x, y = flat.transform(own).T
+        axes.scatter(x, y, s=22, alpha=0.7, linewidths=0, label=f"task {_label(name)}")
+    if chosen is not None:
+        x, y = flat.transform(chosen[None]).T
+        axes.scatter(x, y, s=130, marker="+", color="black", label="adapted")
+    axes.set(xlabel="first component", ylabel="second component")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+@chart
+def adaptation_course(trials: Sequence[Mapping[str, Any]], budget: float | None) -> Figure:
+    figure, numbers = Figure((9, 2.6)), 1 + np.arange(len(trials))
+    returns, costs = figure.subplots(1, 2)
+    returns.bar(numbers, [trial["return"] for trial in trials], color=BLUE)
+    costs.bar(numbers, np.cumsum([trial["cost"] for trial in trials]), color=GREY)
+    if budget is not None:
+        costs.axhline(budget, color=RED, linestyle="--", label=f"adaptation budget {budget:g}")
+        costs.legend()
+    for axes, title in ((returns, "Return"), (costs, "Cost paid so far")):
+        axes.set(title=title, xlabel="trial", xticks=numbers[:: 1 + len(trials) // 12])
+    return figure
