@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 FEWEST_WHOLE = 10
-BLOCKS = 20
+BLOCKS = 50
 
 
 class Transitions(NamedTuple):
@@ -90,7 +90,7 @@ class Episodes:
 
     def to_hold_out(self) -> "Episodes":
         """The units to hold out: whole episodes, or if those are too few to spare, stretches of them."""
-        return self if len(self) >= FEWEST_WHOLE else self.cut(-(-len(self.steps.state) // BLOCKS))
+        return self if len(self) >= FEWEST_WHOLE else self.cut(max(len(self.steps.state) // BLOCKS, 3))
 
     def failed(self, ending_is_success: bool) -> np.ndarray:
         return self.steps.failed(ending_is_success)[self.last_rows]

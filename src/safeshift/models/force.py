@@ -61,7 +61,7 @@ class ForceFit:
     def joint_curves(self, simulator: MujocoSimulator, steps: Transitions, rng: np.random.Generator) -> JointForce:
         joints = JointForce.zero(simulator.model, steps.state, steps.action)
         for _ in range(2):
-            sample = steps.select(rng.permutation(len(steps.state))[: self.steps // 3])
+            sample = steps.select(np.sort(rng.permutation(len(steps.state))[: self.steps // 3]))
             linear = _linearised(simulator, steps, sample, joints(sample.state, sample.action), rng)
             joints = joints.refitted(sample.state, sample.action, *linear)
         return joints
@@ -81,7 +81,7 @@ class ForceFit:
         rest = Regressor(scaler, regression.untrained(scaler.size, len(unit), rng, output_gain=0), 0 * unit, unit)
         force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, view)
         for _ in range(self.rounds):
-            drawn = thinned(held_out, self.steps, rng)
+            drawn = np.sort(thinned(held_out, self.steps, rng))
             sample, fitting = steps.select(drawn), ~held_out[drawn]
             response, effect = _linearised(simulator, steps, sample, force(sample.state, sample.action), rng)
             joints = force.joints.refitted(*(x[fitting] for x in (sample.state, sample.action, response, effect)))

@@ -63,7 +63,7 @@ class Grounding:
         rng: np.random.Generator,
     ) -> list[Correction]:
         """The rows in the mask `held_out` only tell when to stop."""
-        kept = thinned(held_out, self.most_steps, rng)
+        kept = np.sort(thinned(held_out, self.most_steps, rng))
         steps, held_out = steps.select(kept), held_out[kept]
         forces: list[Force | None] = [None] * members
         if isinstance(simulator, MujocoSimulator) and self.force.rounds:

@@ -14,7 +14,8 @@ from safeshift.sims.parameters import inner_joints
 
 KNOTS = 13
 REWEIGHTINGS = 5
-RIDGE = 1e-4
+RIDGES = (1e-4, 1e-2, 1e-1, 1.0, 10.0, 100.0, 1e4)
+FOLDS = 4
 OUTLIER_THRESHOLD = 0.01
 
 
@@ -54,7 +55,10 @@ class JointForce:
         return ((1 - part) * self.values[curves, knot] + part * self.values[curves, knot + 1]) @ self.targets
 
     def refitted(self, state: np.ndarray, action: np.ndarray, response: np.ndarray, effect: np.ndarray) -> "JointForce":
-        """The curves whose force f best gives `effect` = `response` @ f in each row, by least absolute error."""
+        """The curves whose force f best gives `effect` = `response` @ f in each row, by least absolute error.
+
+        The rows must be in the order of the logs, so that each fold is of other episodes than the rest.
+        """
         if not len(self.columns):
             return self
         knot, part = self._places(state, action)
@@ -63,15 +67,30 @@ class JointForce:
         design = (reach[..., None].astype(np.float32) * hats[:, None].astype(np.float32)).reshape(effect.size, -1)
         # Bending is penalised, so that a curve runs straight through knots that the logs skip.
         bending = np.kron(np.eye(len(self.columns)), np.diff(np.eye(KNOTS), 2, axis=0))
-        prior = RIDGE * (bending.T @ bending + 0.01 * np.eye(self.values.size))
-        values, wanted = self.values.ravel(), effect.ravel()
-        for _ in range(REWEIGHTINGS):
-            weight = (OUTLIER_THRESHOLD**2 + (wanted - design @ values.astype(np.float32)) ** 2) ** -0.25
-            weighted = design * weight[:, None].astype(np.float32)
-            gram = (weighted.T @ weighted).astype(float)
+        prior = bending.T @ bending + 0.01 * np.eye(self.values.size)
+        values, wanted = self.values.ravel(), effect.ravel().astype(np.float32)
+        folds = list(map(slice, *(len(wanted) * (np.arange(FOLDS) + end) // FOLDS for end in (0, 1))))
+
+        def solved(gram: np.ndarray, moment: np.ndarray, ridge: float) -> np.ndarray:
             usual = np.diag(gram).reshape(self.values.shape).mean(axis=1).repeat(KNOTS) + 1e-12
-            values = np.linalg.solve(gram + usual[:, None] * prior, weighted.T @ (weight * wanted).astype(np.float32))
-        return replace(self, values=values.reshape(self.values.shape))
+            return np.linalg.solve(gram + ridge * usual[:, None] * prior, moment).astype(np.float32)
+
+        def unseen_error(ridge: float) -> float:
+            fits = (solved(gram - own, moment - mine, ridge) for own, mine in zip(grams, moments, strict=True))
+            return sum(np.abs(wanted[fold] - design[fold] @ fit).sum() for fold, fit in zip(folds, fits, strict=True))
+
+        ridge = RIDGES[0]
+        for reweighting in range(REWEIGHTINGS):
+            weight = (OUTLIER_THRESHOLD**2 + (wanted - design @ values.astype(np.float32)) ** 2) ** -0.25
+            weighted, target = design * weight[:, None], wanted * weight
+            grams = np.array([weighted[fold].T @ weighted[fold] for fold in folds], float)
+            moments = np.array([weighted[fold].T @ target[fold] for fold in folds], float)
+            gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+            if reweighting == REWEIGHTINGS - 2:
+                # In short logs a joint's command, angle and velocity move together, and loose curves cancel only there.
+                ridge = min(RIDGES, key=unseen_error)
+            values = solved(gram, moment, ridge)
+        return replace(self, values=values.reshape(self.values.shape).astype(float))
 
     def _places(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The knot before each input and the way on to the next. A curve is level beyond its ends."""

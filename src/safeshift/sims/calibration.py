@@ -21,6 +21,9 @@ from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_o
 NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
 NEGLIGIBLE_ERROR = 1e-4
+USUAL_SUSPECTS = ("mass", "armature", "damping", "dry friction")
+"""What a model made from drawings gets wrong. Too much mass can hide too little armature, so these are also
+tried together."""
 
 
 class Fitted(NamedTuple):
@@ -53,14 +56,25 @@ class Calibration:
         force: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> dict[Parameter, float]:
         """The changes that explain the logged steps, while `force` acts. None lies on an unphysical bound."""
-        scale = logged.usual_change()
-        steps = logged.select(rng.permutation(len(logged.state))[: self.steps])
-        draft, pushes = (
-            with_euler(simulator, simulator.substeps),
-            None if force is None else force(steps.state, steps.action),
-        )
-        search = _Search(simulator, draft, steps, pushes, scale, self.outlier_threshold)
-        best = Fitted(start or {}, float(np.abs(search.errors(simulator, start or {})).mean()))
+        order, draft = rng.permutation(len(logged.state)), with_euler(simulator, simulator.substeps)
+
+        def search_on(count: int) -> _Search:
+            steps = logged.select(order[:count])
+            pushes = None if force is None else force(steps.state, steps.action)
+            return _Search(simulator, draft, steps, pushes, logged.usual_change(), self.outlier_threshold)
+
+        search = search_on(self.steps)
+        best = self._grown(search, search.fitted(start or {}))
+        if best.misfit >= NEGLIGIBLE_ERROR and force is None:
+            # The first of each quantity is that of the whole robot.
+            suspects = {p.quantity: p for p in reversed(parameters_of(simulator.model)) if p.quantity in USUAL_SUSPECTS}
+            rival, wider = search.refine(dict.fromkeys(suspects.values(), 0.0)), search_on(3 * self.steps)
+            # Under sensor noise the two differ little, so more steps decide.
+            if rival.physical and (rival := wider.fitted(rival.changes)).misfit < wider.fitted(best.changes).misfit:
+                best = self._grown(search, search.fitted(wider.polished(rival).changes))
+        return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
+
+    def _grown(self, search: "_Search", best: Fitted) -> Fitted:
         for _ in range(self.most_parameters - len(best.changes)):
             if best.misfit < NEGLIGIBLE_ERROR:
                 break
@@ -68,7 +82,7 @@ class Calibration:
             if challenger.misfit > (1 - self.least_gain) * best.misfit:
                 break
             best = search.polished(challenger)
-        return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
+        return best
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,9 @@ class _Search:
     def errors(self, simulator: MujocoSimulator, changes: dict[Parameter, float]) -> np.ndarray:
         predicted = changed(simulator, changes).step(self.steps.state, self.steps.action, self.force).next_state
         return ((predicted - self.steps.next_state) / self.scale)[:, simulator.velocities].ravel()
+
+    def fitted(self, changes: dict[Parameter, float]) -> Fitted:
+        return Fitted(changes, float(np.abs(self.errors(self.simulator, changes)).mean()))
 
     def slopes(self, changes: dict[Parameter, float]) -> np.ndarray:
         """(errors, parameters)."""

@@ -119,8 +119,8 @@ class Grounded(Refinement):
         controller, evidence, *_ = self.refine(problem, course, split.to_imitate, rng, journal)
 
         journal.report("forecasting")
-        worlds = corrected(simulator, members.forecasting)
-        forecast = self.forecast.of(controller, task, worlds.simulators, split.reserved, logs.costs.max(), rng)
+        worlds = corrected(simulator, members.forecasting).simulators
+        forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
-        estimate = Estimate(worlds, noise.process, split.reserved)
+        estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved)
         return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering)
