@@ -22,8 +22,11 @@ def output_of(*command: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+def commit() -> str:
+    return output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
+
+
 def measure(arguments: list[str]) -> dict:
-    commit = output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
     with tempfile.TemporaryDirectory() as run:
         started = time.perf_counter()
         training = subprocess.run([*SAFESHIFT, "train", *arguments, "--out", run], stdout=subprocess.DEVNULL)
@@ -36,7 +39,7 @@ def measure(arguments: list[str]) -> dict:
     return {
         "arguments": arguments,
         **{key: record[key] for key in ("task", "gaps", "method", "preset", "seed")},
-        "commit": commit,
+        "commit": commit(),
         "seconds": round(seconds),
         "peak_megabytes": round(peak_megabytes),
         "exit_code": training.returncode,

@@ -22,6 +22,10 @@ TINY_DASAR = {
     "judge.max_updates": 250,
     "selection.checkpoints": 2,
     "selection.episodes": [2],
+    "distillation.rounds": 1,
+    "distillation.episodes": 2,
+    "distillation.updates": 250,
+    "distillation.hidden": [16],
 }
 TINY_ON_POLICY = {"learner.steps": 8192, "selection.checkpoints": 2, "selection.episodes": [2]}
 TINY_REFINEMENT = TINY_ON_POLICY | {"learner.value_warmup": 1, "cloning.updates": 250}

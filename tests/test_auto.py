@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from probes import TINY_AUTO, TINY_REFINEMENT, ignore, make_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.core.episodes import Episodes
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
@@ -20,8 +24,7 @@ TASK = make_task(
     reward=lambda state, action, next_state: (next_state - state)[:, 0],
     cost=lambda state, action, next_state: (next_state - state)[:, 0] > 0.6,
     budget=1,
-    policy_ignores=(),
-    dynamics_ignore=(0,),
+    dynamics_view=View((0,)),
 )
 LEARNING = {"learner.steps": 160_000, "selection.checkpoints": 6, "selection.episodes": [8]}
 
@@ -33,7 +36,7 @@ def timid_logs():
 
 def train(method, simulator, settings, logs=None):
     config = configure(method, "fast", "", 1, settings)
-    return config.train(Problem(TASK, simulator, logs or timid_logs()), np.random.default_rng(0), ignore)
+    return config.train(Problem(TASK, simulator, logs or timid_logs()), np.random.default_rng(0), Journal())
 
 
 def real_figures(trained):
@@ -62,7 +65,7 @@ def test_training_goes_on_only_while_the_best_checkpoint_is_unsafe():
     def decisions(task):
         config = configure("calibrated", "fast", "", 1, TINY_REFINEMENT)
         return " ".join(
-            config.train(Problem(task, REAL, timid_logs()), np.random.default_rng(0), ignore).evidence["decisions"]
+            config.train(Problem(task, REAL, timid_logs()), np.random.default_rng(0), Journal()).evidence["decisions"]
         )
 
     assert "Trained 50% longer" in decisions(replace(TASK, cost=lambda state, *rest: np.ones(len(state))))

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import Clock, clock_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.core.protocols import ActionRange
 from safeshift.core.rollout import Fleet, run_episodes
 from safeshift.data.replay import Replay
@@ -58,7 +60,7 @@ def test_measured_cost_counts_only_whole_episodes_from_the_true_start():
 @quick
 @given(st.integers(0, 1000), st.lists(st.integers(1, 20), min_size=2, max_size=6))
 def test_running_moments_equal_those_of_all_rows(seed, sizes):
-    rng, moments = np.random.default_rng(seed), Moments(3, ignore=(1,))
+    rng, moments = np.random.default_rng(seed), Moments(3, View((1,)))
     parts = [rng.normal(100, 5, (size, 3)) for size in sizes]
     for part in parts:
         moments.add(part)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from probes import make_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.core.errors import InputError
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import advance, run_episodes
@@ -140,7 +142,7 @@ def test_deployment_is_algorithm_2():
 
 
 def test_the_inverse_model_learns_and_doubts_what_it_has_not_seen():
-    inverse, fit = InverseDynamics.fit(random_logs(), DOUBLED, (), SMALL, twin=False, seed=0)
+    inverse, fit = InverseDynamics.fit(random_logs(), DOUBLED, PLAIN, SMALL, twin=False, seed=0)
     action, spread = inverse(np.zeros((3, 1)), None, np.array([[-0.5], [0.3], [4.0]]))
     np.testing.assert_allclose(action[:, 0], [-0.5, 0.3, 1], atol=0.02)
     assert fit.held_out_error[0] < 0.02
@@ -151,12 +153,12 @@ def test_the_twin_cancels_fitting_error_and_keeps_the_gap():
     state, action = np.zeros((3, 1)), np.array([[-0.4], [0.1], [0.3]])
     rough = replace(SMALL, max_updates=250, rate=(1e-4, 1e-4))
     errors = [
-        abs(InverseDynamics.fit(random_logs(), REAL, (), rough, twin, 0)[0](state, action, action)[0] - action).max()
+        abs(InverseDynamics.fit(random_logs(), REAL, PLAIN, rough, twin, 0)[0](state, action, action)[0] - action).max()
         for twin in (False, True)
     ]
     assert errors[0] > 0.02
     assert errors[1] < 1e-6
-    inverse, _ = InverseDynamics.fit(random_logs(), DOUBLED, (), SMALL, twin=True, seed=0)
+    inverse, _ = InverseDynamics.fit(random_logs(), DOUBLED, PLAIN, SMALL, twin=True, seed=0)
     np.testing.assert_allclose(inverse(state, action, 2 * action)[0], 2 * action, atol=0.03)
 
 
@@ -178,7 +180,7 @@ def test_whole_episodes_are_held_out():
 
 
 def test_the_corrected_simulator_matches_the_real_system():
-    corrected = fit_judge(DOUBLED, random_logs(), (0,), SMALL, 0, np.random.default_rng(0))
+    corrected = fit_judge(DOUBLED, random_logs(), View((0,)), SMALL, 0, np.random.default_rng(0)).simulator
     state, action = np.zeros((2, 1)), np.array([[0.5], [-0.8]])
     np.testing.assert_allclose(corrected.step(state, action).next_state, action, atol=0.02)
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from probes import STILL, make_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.errors import InputError
@@ -137,7 +139,7 @@ def test_a_learned_force_beats_a_correction_of_the_state_alone():
 
 def test_the_trust_region_pays_more_near_the_logs():
     logged = wandering(horizon=10).steps
-    region = TrustRegion(Discriminator(rate=3e-3), 0.5, logged, (), np.random.default_rng(0))
+    region = TrustRegion(Discriminator(rate=3e-3), 0.5, logged, PLAIN, np.random.default_rng(0))
     far = logged._replace(state=logged.state + 8, next_state=logged.next_state + 8)
     rollout = type(logged)(*map(np.stack, zip(logged, far, strict=True)))
     for _ in range(10):

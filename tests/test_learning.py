@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from probes import STILL, ignore, make_task, throttle_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.core.problem import Problem
 from safeshift.methods.catalogue import configure
 from safeshift.runs.evaluation import measure
@@ -30,7 +32,7 @@ SETTINGS = {
 def trained(method, task, **changes):
     changes = {f"learner.{name}".replace("__", "."): value for name, value in changes.items()}
     config = configure(method, "fast", task.name, 1, SETTINGS[method] | {"selection.checkpoints": 1} | changes)
-    controller = config.train(Problem(task, STILL), np.random.default_rng(0), ignore).controller
+    controller = config.train(Problem(task, STILL), np.random.default_rng(0), Journal()).controller
     return measure(controller, task, STILL, "real", episodes=1, seed=0)
 
 

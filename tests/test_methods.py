@@ -20,6 +20,8 @@ from probes import (
 )
 
 import safeshift
+from safeshift.core.journal import Journal
+from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks import catalogue
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Step
@@ -75,7 +77,7 @@ def test_training_never_touches_the_real_system(method, hopper_logs, tmp_path, m
         "step",
         lambda self, *rows: stepped.add(self.model.opt.gravity[2]) or step(self, *rows),
     )
-    logs = [hopper_logs] if METHODS[method]["fast"].least_episodes else []
+    logs = [hopper_logs] if METHODS[method]["fast"].uses_logs else []
     run = safeshift.train("hopper", out=tmp_path, gap={"gravity": 2}, method=method, logs=logs, settings=TINY[method])
     assert run.controller.act(np.r_[0, 1.25, np.zeros(10)]).shape == (3,)
     assert -9.81 not in stepped
@@ -141,7 +143,7 @@ def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
         start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100)
     )
     config = configure(method, "fast", "", 1, TINY[method])
-    controller = config.train(Problem(task, Offset()), np.random.default_rng(0), ignore).controller
+    controller = config.train(Problem(task, Offset()), np.random.default_rng(0), Journal()).controller
     states, stored = [[99.0], [100.0], [101.0]], archive.encode(controller)
     actions = controller.act(states)
     assert len(np.unique(actions)) == 3
