@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from probes import TINY_AUTO, TINY_REFINEMENT, ignore, make_task
+from probes import TINY_AUTO, TINY_REFINEMENT, make_task
 
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.core.episodes import Episodes
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
+from safeshift.core.views import View
 from safeshift.methods.catalogue import configure
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.runs import archive

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from probes import make_task
 
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.rollout import run_episodes

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import Clock, clock_task
 
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.core.protocols import ActionRange
 from safeshift.core.rollout import Fleet, run_episodes
+from safeshift.core.views import View
 from safeshift.data.replay import Replay
 from safeshift.learners.sac_lagrangian import collapse
 from safeshift.learners.shaping import Experience

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from probes import make_task
 
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.core.errors import InputError
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import advance, run_episodes
+from safeshift.core.views import PLAIN, View
 from safeshift.learners.shaping import CostBackup, Experience
 from safeshift.methods.catalogue import configure
 from safeshift.methods.controllers import InverseController, PolicyController

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from probes import STILL, make_task
 
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.errors import InputError
 from safeshift.core.rollout import run_episodes
 from safeshift.core.sensors import Sensors
+from safeshift.core.views import PLAIN
 from safeshift.methods.sim_to_real.cloning import Cloning
 from safeshift.methods.sim_to_real.forecast import Forecast, interval
 from safeshift.methods.sim_to_real.randomized import disagreement

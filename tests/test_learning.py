@@ -5,10 +5,9 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from probes import STILL, ignore, make_task, throttle_task
+from probes import STILL, make_task, throttle_task
 
 from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.core.problem import Problem
 from safeshift.methods.catalogue import configure
 from safeshift.runs.evaluation import measure

@@ -7,8 +7,6 @@ import pytest
 from probes import SMALL_META, ignore
 
 import safeshift
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.core.episodes import Episodes
 from safeshift.core.rollout import run_episodes

@@ -15,14 +15,12 @@ from probes import (
     TINY_GROUNDED,
     TINY_ON_POLICY,
     TINY_REFINEMENT,
-    ignore,
     make_task,
 )
 
 import safeshift
-from safeshift.core.journal import Journal
-from safeshift.core.views import PLAIN, View
 from safeshift.benchmarks import catalogue
+from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Step
 from safeshift.core.rollout import run_episodes

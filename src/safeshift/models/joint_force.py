@@ -16,6 +16,8 @@ KNOTS = 13
 REWEIGHTINGS = 5
 RIDGES = (1e-4, 1e-2, 1e-1, 1.0, 10.0, 100.0, 1e4)
 FOLDS = 4
+LEAST_GAIN = 0.03
+"""The share of unseen error that looser curves must remove."""
 OUTLIER_THRESHOLD = 0.01
 
 
@@ -88,7 +90,8 @@ class JointForce:
             gram, moment = grams.sum(axis=0), moments.sum(axis=0)
             if reweighting == REWEIGHTINGS - 2:
                 # In short logs a joint's command, angle and velocity move together, and loose curves cancel only there.
-                ridge = min(RIDGES, key=unseen_error)
+                errors = {ridge: unseen_error(ridge) for ridge in RIDGES}
+                ridge = max(ridge for ridge in RIDGES if errors[ridge] <= (1 + LEAST_GAIN) * min(errors.values()))
             values = solved(gram, moment, ridge)
         return replace(self, values=values.reshape(self.values.shape).astype(float))
 

@@ -68,20 +68,22 @@ class Calibration:
         if best.misfit >= NEGLIGIBLE_ERROR and force is None:
             # The first of each quantity is that of the whole robot.
             suspects = {p.quantity: p for p in reversed(parameters_of(simulator.model)) if p.quantity in USUAL_SUSPECTS}
-            rival, wider = search.refine(dict.fromkeys(suspects.values(), 0.0)), search_on(3 * self.steps)
+            rival = search.rough_if_enough(best).refine(dict.fromkeys(suspects.values(), 0.0))
             # Under sensor noise the two differ little, so more steps decide.
-            if rival.physical and (rival := wider.fitted(rival.changes)).misfit < wider.fitted(best.changes).misfit:
-                best = self._grown(search, search.fitted(wider.polished(rival).changes))
+            if rival.physical and rival.misfit < (1 + self.least_gain) * best.misfit:
+                wider = search_on(3 * self.steps).rough_if_enough(best)
+                if (rival := wider.refine(rival.changes)).physical and rival.misfit < wider.fitted(best.changes).misfit:
+                    best = self._grown(search, search.fitted(rival.changes))
         return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
 
     def _grown(self, search: "_Search", best: Fitted) -> Fitted:
         for _ in range(self.most_parameters - len(best.changes)):
             if best.misfit < NEGLIGIBLE_ERROR:
                 break
-            challenger = search.extended(best, self.shortlist)
+            challenger = search.rough_if_enough(best).extended(best, self.shortlist)
             if challenger.misfit > (1 - self.least_gain) * best.misfit:
                 break
-            best = search.polished(challenger)
+            best = search.rough_if_enough(challenger).polished(challenger)
         return best
 
 
@@ -101,6 +103,11 @@ class _Search:
 
     def fitted(self, changes: dict[Parameter, float]) -> Fitted:
         return Fitted(changes, float(np.abs(self.errors(self.simulator, changes)).mean()))
+
+    def rough_if_enough(self, fit: Fitted) -> "_Search":
+        """In the draft throughout, if that is far closer to the simulator than the simulator is to the logs."""
+        roughness = np.abs(self.errors(self.draft, fit.changes) - self.errors(self.simulator, fit.changes)).mean()
+        return replace(self, simulator=self.draft) if roughness < 0.1 * fit.misfit else self
 
     def slopes(self, changes: dict[Parameter, float]) -> np.ndarray:
         """(errors, parameters)."""

@@ -26,6 +26,7 @@ from safeshift.models.estimate import Estimate
 from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
 from safeshift.sims.worlds import Disturbed, Worlds
 
+CHANCE_CUT = 2.5
 FILTER_PASSES = 2
 """Filtering the logs gives a better model, which filters them better."""
 
@@ -96,10 +97,15 @@ class Grounded(Refinement):
         training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
-        if full < (1 - self.least_network_cut) * joints:
+        # A few held-out steps can flatter any fit.
+        if full < (1 - max(self.least_network_cut, CHANCE_CUT / np.sqrt(len(checking.steps.state)))) * joints:
             members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
         else:
-            members, left = Members([plain], [plain, judge], [*forecasting, plain]), joints
+            # Networks that predict worse than none stand for no doubt about the real system.
+            judges, doubts = (
+                [c for c in own if drift(c(simulator), checking) < joints] for own in ([judge], forecasting)
+            )
+            members, left = Members([plain], [plain, *judges], [*doubts, plain]), joints
             kept = "no correction" if plain.force is None else "the joints' own forces alone"
             learned = f"{kept}, as networks did little better ({full:.1%})"
         return members, f"Learned {learned}. Held-out drift went from {before:.1%} to {left:.1%}."
