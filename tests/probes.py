@@ -40,6 +40,17 @@ TINY_GROUNDED = TINY_REFINEMENT | {
     "forecast.episodes": 4,
 }
 TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
+TINY = {
+    "auto": TINY_AUTO,
+    "grounded": TINY_GROUNDED,
+    "calibrated": TINY_REFINEMENT | TINY_CALIBRATION,
+    "randomized": TINY_REFINEMENT | {"worlds": 2},
+    "cloned": {"cloning.updates": 250, "judge.hidden": [16], "judge.max_updates": 250, "selection.episodes": [2]},
+    "dasar": TINY_DASAR,
+    "sac-lag": {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "selection"))},
+    "ppo-lag": TINY_ON_POLICY,
+    "cpo": TINY_ON_POLICY,
+}
 
 # Enough to learn the point family.
 SMALL_META = {
@@ -114,7 +125,3 @@ def clock_task(**changes):
         horizon=6,
         **changes,
     )
-
-
-def ignore(*arguments):
-    pass

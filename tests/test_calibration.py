@@ -9,6 +9,7 @@ from probes import make_task
 
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
+from safeshift.core.journal import Journal
 from safeshift.core.rollout import run_episodes
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.calibrated import Calibrating
@@ -51,7 +52,7 @@ def described(changes):
 )
 def test_a_scaled_quantity_is_found_and_nothing_else(gap, level, expected):
     fit = Calibrating(HOPPER.simulator({gap: level}), {}, []).further(
-        QUICK, hopper_split(), 0.5, np.random.default_rng(0)
+        QUICK, hopper_split(), 0.5, np.random.default_rng(0), Journal()
     )
     assert described(fit.changes) == [expected]
     assert drift(fit.simulator, hopper_split().reserved) < 0.002
@@ -102,20 +103,22 @@ def test_any_changes_within_the_bounds_give_a_physical_model(robot):
 
 def test_auto_does_not_take_a_slightly_wrong_simulator_for_a_right_one():
     fit = Auto(calibration=QUICK).calibrate(
-        HOPPER.simulator({"gravity": 1.01}), hopper_split(), np.random.default_rng(0)
+        HOPPER.simulator({"gravity": 1.01}), hopper_split(), np.random.default_rng(0), Journal()
     )
     assert described(fit.changes) == ["gravity x 0.99"]
 
 
 def test_auto_refuses_a_fit_that_only_mimics_a_motor_curve():
-    fit = Auto(calibration=QUICK).calibrate(HOPPER.simulator({"actuator": 2}), hopper_split(), np.random.default_rng(0))
+    fit = Auto(calibration=QUICK).calibrate(
+        HOPPER.simulator({"actuator": 2}), hopper_split(), np.random.default_rng(0), Journal()
+    )
     assert fit.changes == {}
     assert fit.decisions[0].startswith("Did not calibrate")
 
 
 def test_auto_finds_the_link_and_gravity_behind_a_motor_curve():
     auto = Auto(calibration=replace(QUICK, most_parameters=3))
-    fit = auto.calibrate(HOPPER.simulator({"mixed": 2}), hopper_split(), np.random.default_rng(0))
+    fit = auto.calibrate(HOPPER.simulator({"mixed": 2}), hopper_split(), np.random.default_rng(0), Journal())
     factors = {parameter.name: np.exp(change) for parameter, change in fit.changes.items()}
     assert factors["link offset of leg"] == pytest.approx(1 / 1.12, rel=0.01)
     assert factors["gravity"] == pytest.approx(1 / 1.3, rel=0.05)

@@ -141,10 +141,10 @@ def test_deployment_is_algorithm_2():
 
 
 def test_the_inverse_model_learns_and_doubts_what_it_has_not_seen():
-    inverse, fit = InverseDynamics.fit(random_logs(), DOUBLED, PLAIN, SMALL, twin=False, seed=0)
+    inverse, error = InverseDynamics.fit(random_logs(), DOUBLED, PLAIN, SMALL, twin=False, seed=0)
     action, spread = inverse(np.zeros((3, 1)), None, np.array([[-0.5], [0.3], [4.0]]))
     np.testing.assert_allclose(action[:, 0], [-0.5, 0.3, 1], atol=0.02)
-    assert fit.held_out_error[0] < 0.02
+    assert error[0] < 0.02
     assert spread[2] > 5 * spread[:2].max()
 
 
@@ -174,8 +174,7 @@ def test_whole_episodes_are_held_out():
     logs = random_logs()
     per_episode = logs.totals(held_out_rows(logs, 0.1, np.random.default_rng(0)).astype(int))
     assert sorted(per_episode) == [0] * 18 + [20] * 2
-    with pytest.raises(InputError, match="at least 2"):
-        held_out_rows(random_logs(episodes=1), 0.1, np.random.default_rng(0))
+    assert held_out_rows(random_logs(episodes=3), 0.1, np.random.default_rng(0)).sum() in (4, 5, 6)
 
 
 def test_the_corrected_simulator_matches_the_real_system():

@@ -9,10 +9,9 @@ from probes import STILL, make_task
 
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.benchmarks.datasets import record_logs
-from safeshift.core.errors import InputError
 from safeshift.core.rollout import run_episodes
 from safeshift.core.sensors import Sensors
-from safeshift.core.views import PLAIN
+from safeshift.core.views import PLAIN, View
 from safeshift.methods.sim_to_real.cloning import Cloning
 from safeshift.methods.sim_to_real.forecast import Forecast, interval
 from safeshift.methods.sim_to_real.randomized import disagreement
@@ -47,7 +46,7 @@ def hopper_logs(seed):
     return record_logs(HOPPER.task(), HOPPER.real_system(), 10, seed)
 
 
-@pytest.mark.parametrize("episodes", [3, 4, 10, 37, 100])
+@pytest.mark.parametrize("episodes", [10, 37, 100])
 def test_a_split_gives_each_episode_one_use(episodes):
     logs = wandering(episodes=episodes, horizon=3, reward=lambda state, action, _: action[:, 0])
     split = Split.of(logs, 0.1, np.random.default_rng(episodes))
@@ -55,8 +54,13 @@ def test_a_split_gives_each_episode_one_use(episodes):
     assert len(parts[1]) == len(parts[2]) == max(1, round(episodes / 10))
     assert sorted(np.concatenate(parts)) == sorted(logs.returns)
     np.testing.assert_array_equal(split.usable.steps.state[split.checking_rows], split.checking.steps.state)
-    with pytest.raises(InputError, match="at least 3"):
-        Split.of(wandering(episodes=2), 0.1, np.random.default_rng(0))
+
+
+def test_of_one_long_episode_stretches_are_held_out_and_the_whole_is_imitated():
+    logs = wandering(episodes=1, horizon=500)
+    split = Split.of(logs, 0.1, np.random.default_rng(0))
+    assert [part.lengths.tolist() for part in (split.checking, split.reserved)] == [[10] * 5] * 2
+    assert split.to_imitate is logs
 
 
 @pytest.mark.parametrize(("gain", "expected"), [(1, 0), (1.25, 0.25), (0, 1)])
@@ -128,7 +132,7 @@ def test_a_learned_force_beats_a_correction_of_the_state_alone():
 
     def drift_with(grounding):
         (correct,) = grounding.fit(
-            simulator, split.usable.steps, split.checking_rows, (0,), 1, np.random.default_rng(0)
+            simulator, split.usable.steps, split.checking_rows, View((0,)), 1, np.random.default_rng(0)
         )
         return drift(correct(simulator), hopper_logs(1))
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from probes import SMALL_META, ignore
+from probes import SMALL_META
 
 import safeshift
 from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.core.episodes import Episodes
+from safeshift.core.journal import Journal
 from safeshift.core.rollout import run_episodes
 from safeshift.methods.meta.catalogue import META_METHODS, configure
 from safeshift.models.cost_models import step_features
@@ -25,7 +26,7 @@ def family(*tasks):
 
 
 def trained(problem, method="costa", preset="fast", settings=SMALL_META, seed=0, start=None):
-    return configure(method, preset, "point", settings).train(problem, np.random.default_rng(seed), ignore, start)
+    return configure(method, preset, "point", settings).train(problem, np.random.default_rng(seed), Journal(), start)
 
 
 def outcome(model, candidate, index):

@@ -9,12 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from probes import (
-    TINY_AUTO,
-    TINY_CALIBRATION,
+    TINY,
     TINY_DASAR,
-    TINY_GROUNDED,
-    TINY_ON_POLICY,
-    TINY_REFINEMENT,
     make_task,
 )
 
@@ -28,17 +24,6 @@ from safeshift.methods.catalogue import METHODS, configure
 from safeshift.methods.selection import Selection
 from safeshift.runs import archive
 
-TINY = {
-    "auto": TINY_AUTO,
-    "grounded": TINY_GROUNDED,
-    "calibrated": TINY_REFINEMENT | TINY_CALIBRATION,
-    "randomized": TINY_REFINEMENT | {"worlds": 2},
-    "cloned": {"cloning.updates": 250, "judge.hidden": [16], "judge.max_updates": 250, "selection.episodes": [2]},
-    "dasar": TINY_DASAR,
-    "sac-lag": {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "selection"))},
-    "ppo-lag": TINY_ON_POLICY,
-    "cpo": TINY_ON_POLICY,
-}
 # Long enough for the multiplier to leave 0, so that the cost critics matter.
 COSTLY = {"learner.steps": 3200, "learner.multiplier.budget_share": 0, "selection.checkpoints": 1}
 ACT_IN_A_NEW_PROCESS = """

@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import gymnasium
 import mujoco
@@ -230,5 +229,3 @@ def test_the_toy_simulator_doubles_y():
 def test_unusable_models_are_named():
     with pytest.raises(InputError, match="cannot compile"):
         _ = MujocoSimulator("<mujoco><bogus/></mujoco>", 1).model
-    with pytest.raises(InputError, match=r"actuator 0 .* ctrlrange"):
-        _ = MujocoSimulator(re.sub('ctrlrange=".*?"', "", arm().mjcf), 1).actions

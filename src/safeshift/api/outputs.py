@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 REPORT = "report.html"
 
 
-def export(run: str | Path | Run, *, out: str | Path, episodes: int = 400) -> "Exported":
+def export(
+    run: str | Path | Run, *, out: str | Path, episodes: int = 400, single_precision: bool = False
+) -> "Exported":
     """Write a run's controller as ONNX, with a description, into the new directory `out`. No user's code runs.
 
     For DASaR that is the distilled network. On a built-in task it is first measured on `episodes` real episodes.
+    `single_precision` is for runtimes that have no other.
     """
     from safeshift.runs.export import export_run, which_is_exported
 
@@ -28,7 +31,7 @@ def export(run: str | Path | Run, *, out: str | Path, episodes: int = 400) -> "E
     require_at_least("episodes", episodes, 1)
     if which_is_exported(run) == "distilled" and run.record.problem is None:
         evaluate(run, episodes=episodes, distilled=True)
-    return export_run(run, Path(out))
+    return export_run(run, Path(out), single_precision)
 
 
 def report(run: str | Path | Run | MetaRun, *, out: str | Path | None = None, video: bool = False) -> Path:

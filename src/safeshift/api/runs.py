@@ -98,7 +98,7 @@ def train(
     with RunWriter.create(
         Path(out), record, inputs_of(assembled), definition.sources if definition else None
     ) as writer:
-        return train_into(writer, assembled.problem, config, on_progress)
+        return with_simulator(train_into(writer, assembled.problem, config, on_progress), assembled)
 
 
 def resume(
@@ -120,7 +120,8 @@ def resume(
                 meta_train_into(writer, inputs["family"], meta_method, inputs["start"], on_progress)
             elif record.controller_sha256 is None and record.kind == "controller":
                 method = restored(preset_of(record.method, record.preset), record.config)
-                train_into(writer, reopened(path, record, problem).problem, method, on_progress)
+                assembled = reopened(path, record, problem)
+                return with_simulator(train_into(writer, assembled.problem, method, on_progress), assembled)
     return open_any(path)
 
 

@@ -59,15 +59,16 @@ def assess(run: RunPath, /, logs: Files = (), trust_logs: bool = False, json: bo
         raise UnsafeError(f"the budget is not shown to be met: {result.reason}")
 
 
-def export(run: RunPath, /, out: Path, episodes: int = 400) -> None:
+def export(run: RunPath, /, out: Path, episodes: int = 400, single_precision: bool = False) -> None:
     """Write a run's controller as one ONNX file, from raw state to physical action, with a description.
 
     Args:
         run: A run directory.
         out: The directory to create.
         episodes: For DASaR on a built-in task, how many real episodes to measure the distilled network on.
+        single_precision: Compute in float32, for a runtime that has no float64.
     """
-    exported = safeshift.export(run, out=out, episodes=episodes)
+    exported = safeshift.export(run, out=out, episodes=episodes, single_precision=single_precision)
     output.show_export(exported)
     if exported.objection:
         raise UnsafeError(f"do not deploy {exported.file}: {exported.objection}")

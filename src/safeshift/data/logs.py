@@ -68,12 +68,15 @@ def _of_tables(paths: list[Path], layout: Layout, form: LogFormat) -> Readings:
 def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> tuple[Readings, np.ndarray]:
     """The steps as rows, and whether each episode terminated."""
     logs = datasets.read(path, scored=False, task_name=task_name, state_size=len(layout.names))
+    # Where D4RL has not kept an episode's last state, its last step only supplies the row before that.
+    known = (logs.steps.next_state[logs.last_rows] != logs.steps.state[logs.last_rows]).any(axis=1)
+    if not (useful := known | (logs.lengths > 1)).any():
+        raise InputError(f"{path} holds no step whose next state is known")
+    file_rows, logs, known = np.flatnonzero(np.repeat(useful, logs.lengths)), logs.select(useful), known[useful]
     steps, last = logs.steps, logs.last_rows
     for key, given, size in (("observations", steps.state, layout.names), ("actions", steps.action, layout.actuators)):
         if given.shape[1] != len(size):
             raise InputError(f"{path}: {key!r} has {given.shape[1]} columns, but the simulator needs {len(size)}")
-    # Where D4RL has not kept an episode's last state, its last step only supplies the row before that.
-    known = (steps.next_state[last] != steps.state[last]).any(axis=1) | (logs.lengths == 1)
     rows = np.insert(np.arange(len(steps.state)), last[known] + 1, last[known])
     state = np.insert(steps.state, last[known] + 1, steps.next_state[last[known]], axis=0)
     first = np.isin(rows, logs.first_rows) & (np.diff(rows, prepend=-1) > 0)
@@ -82,7 +85,7 @@ def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> tuple[Read
     def place(row: int, column: int) -> str:
         entry = max(column - 1, 0)
         key, index = ("observations", entry) if entry < state.shape[1] else ("actions", entry - state.shape[1])
-        return f"{path}: row {rows[row]}, column {index} of {key!r}"
+        return f"{path}: row {file_rows[rows[row]]}, column {index} of {key!r}"
 
     table = Table(columns, first, np.zeros(1, int), place, lambda row, column: str(columns[column][row]))
     return Readings(table, layout), steps.terminated[last]

@@ -47,7 +47,8 @@ class PolicyController(CheckedController):
         return PolicyController(simulator.state_size, snapshot.scaler, policy, simulator.actions)
 
     def _act(self, state: np.ndarray) -> np.ndarray:
-        return self.actions.to_physical(self.policy.mode(self.scaler(state)))
+        # In double precision, or rounding would set a strong actuator's action apart from the exported one's.
+        return self.actions.to_physical(self.policy.mode(self.scaler(state, np.float64)))
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ class Scaler(eqx.Module):
     def size(self) -> int:
         return len(self.columns)
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, precision: type = np.float32) -> Array:
         seen = self.view.lifted(x)[..., self.columns]
-        return ((seen - self.mean) / self.scale).clip(-CLIP, CLIP).astype(np.float32)
+        return ((seen - self.mean) / self.scale).clip(-CLIP, CLIP).astype(precision)
 
 
 class Moments:

@@ -38,11 +38,11 @@ def which_is_exported(run: Run) -> Which:
     return "trained" if isinstance(run.controller, PolicyController) else "distilled"
 
 
-def export_run(run: Run, folder: Path) -> Exported:
+def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     which = which_is_exported(run)
     controller = run.controller if which == "trained" else run.distilled
     assert isinstance(controller, PolicyController)
-    model = model_of(controller, run.coverage)
+    model = model_of(controller, run.coverage, np.float32 if single_precision else np.float64)
     difference = _difference(model, controller, run)
     measurement = deciding(measurements_of(run.path), which)
     result = None if measurement is None else measurement.result

@@ -15,6 +15,7 @@ from safeshift.sims.drafts import drafts_of
 from safeshift.sims.mujoco import MujocoSimulator
 
 DRAFT_ROWS = 1000
+HIDDEN_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +28,24 @@ class Course:
     sensors: Sensors
     relabel: Callable[[Simulator, Transitions], Transitions] = lambda world, step: step
     trust_region: TrustRegion | None = None
+    noise: np.ndarray | float = 0.0
+    """What the worlds add to each step."""
 
-    def close_drafts(self, logged: Transitions, tolerance: float, rng: np.random.Generator) -> list[MujocoSimulator]:
-        """Those whose steps are off by at most the share `tolerance` of a usual step, cheapest first."""
+    def close_drafts(
+        self, logged: Transitions, tolerance: float, rng: np.random.Generator
+    ) -> list[tuple[MujocoSimulator, bool]]:
+        """Those whose steps are off by at most the share `tolerance` of a usual step, cheapest first.
+
+        With each comes whether its error is lost in that of the model itself.
+        """
         steps = logged.select(rng.permutation(len(logged.state))[:DRAFT_ROWS])
         exact = self.simulator.step(steps.state, steps.action).next_state
-        usual_change = steps._replace(next_state=exact).usual_change()
-
-        def error_of(draft: MujocoSimulator) -> float:
-            error = (draft.step(steps.state, steps.action).next_state - exact) / usual_change
-            return np.sqrt(np.mean(error[:, draft.velocities] ** 2))
-
-        return [draft for draft in drafts_of(self.simulator) if error_of(draft) <= tolerance]
+        usual_change, close = steps._replace(next_state=exact).usual_change(), []
+        for draft in drafts_of(self.simulator):
+            errors = draft.step(steps.state, steps.action).next_state - exact, self.noise + 0 * exact
+            own, noise = (np.sqrt(np.mean((error / usual_change)[:, draft.velocities] ** 2)) for error in errors)
+            close += [(draft, bool(own < HIDDEN_SHARE * noise))] * bool(own <= tolerance)
+        return close
 
 
 @dataclass

@@ -118,7 +118,7 @@ class Grounded(Refinement):
             return Disturbed(corrected(simulator, members.training), self.noise_scale * noise.process, rng)
 
         judge = Disturbed(corrected(simulator, members.judging), noise.process, rng)
-        course = Course(simulator, world_of, judge, Sensors(noise.sensor, rng))
+        course = Course(simulator, world_of, judge, Sensors(noise.sensor, rng), noise=self.noise_scale * noise.process)
         if trust_weight:
             trust_region = TrustRegion(self.discriminator, trust_weight, logs.steps, task.dynamics_view, rng)
             course = replace(course, trust_region=trust_region)

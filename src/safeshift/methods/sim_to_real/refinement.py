@@ -69,12 +69,12 @@ class Refinement:
         first, log_std, origin = warm_start(clones, trial, course.judge, rng)
         world, decisions = course.world_of(course.simulator), [origin]
         coach = Coach(course, world, self.draft_share)
-        for draft in course.close_drafts(logs.steps, self.draft_tolerance, rng) if self.draft_share else []:
+        for draft, hidden in course.close_drafts(logs.steps, self.draft_tolerance, rng) if self.draft_share else []:
             rough_world = course.world_of(draft)
-            if first is None or trial.alike(world, rough_world, first):
-                coach = replace(coach, rough_world=rough_world)
-                share, substeps = self.draft_share, draft.substeps
-                decisions.append(f"Trained the first {share:.0%} in a cheaper draft, of {substeps} Euler substeps.")
+            if hidden or first is None or trial.alike(world, rough_world, first):
+                share, substeps = 1.0 if hidden else self.draft_share, draft.substeps
+                coach = Coach(course, rough_world, share)
+                decisions.append(f"Did {share:.0%} of training in a cheaper draft, of {substeps} Euler substeps.")
                 break
 
         def trained(learner: PPOLagrangian, start: Snapshot | None, log_std: float) -> tuple[Snapshot, dict[str, Any]]:
