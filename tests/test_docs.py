@@ -1,23 +1,48 @@
+import json
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from probes import LANE_ONE
+from probes import LANE_ONE, TINY_AUTO
 
 import safeshift
+from safeshift.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["usage", "problems"])
+def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/usage.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     names = {}
     exec(example, names)
-    assert names["action"].shape == (2,)
+    assert names["action"].ndim == 1
+    assert names["result"].episodes > 1
+
+
+def test_the_tutorial_runs_at_small_size(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/crane", tmp_path / "crane"))
+    small = ["--set", *(f"{name}={json.dumps(value)}" for name, value in TINY_AUTO.items())]
+    commands = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+    for program, *words in map(shlex.split, re.sub(r"--episodes \d+", "--episodes 10", commands).splitlines()):
+        if program == "safeshift":
+            # So short a training need not be safe, and ten trials cannot show it.
+            expected = {"train": (0, 3), "export": (0, 3), "assess": (3,)}.get(words[0], (0,))
+            assert main(words + small * (words[0] in ("check", "train"))) in expected
+        else:
+            subprocess.run([sys.executable if program == "python" else program, *words], check=True)
+    printed = capsys.readouterr().out
+    assert "10 episodes on the real system" in printed
+    assert "other actions" not in printed
+    assert safeshift.resume("run-2").record.logs.episodes == 20
+    assert "Verdict" in Path("run/report.html").read_text()
 
 
 def test_the_robot_loop_runs(tmp_path, monkeypatch):

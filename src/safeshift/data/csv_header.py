@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -33,6 +34,7 @@ class _Candidate(NamedTuple):
     names: list[str]
 
 
+@lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """Names match whatever their letter case, and the spaces or quotes around them."""
     return name.strip(" \t\"'").casefold()
@@ -61,9 +63,7 @@ def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
             if "\0" in line or len(line) == LONGEST_LINE:
                 raise InputError(f"{path} is not CSV in UTF-8; it may be UTF-16, a spreadsheet or an archive")
             head.append(line)
-            for separator in filter(line.__contains__, SEPARATORS):
-                cells = cells_of(line.lstrip("#% "), separator)
-                words = {folded(cell) for cell in cells if any(map(str.isalpha, cell)) and not NUMBER.fullmatch(cell)}
+            for separator, cells, words in _splits(line):
                 if len(words) > len(cells) / 2 or keys & words:
                     candidates.append(_Candidate(len(keys & words), len(head), separator, cells))
                 else:
@@ -84,6 +84,17 @@ def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
             break
     rows = [line for line in head[skipped:] if not line.lstrip().startswith("#")]
     return Header(tuple(names), separator, _has_decimal_commas(rows, separator), skipped)
+
+
+@lru_cache(maxsize=HEAD_LINES)  # thousands of files may begin alike
+def _splits(line: str) -> list[tuple[str, list[str], set[str]]]:
+    """For each separator in a line: its cells, and those of them that could be names."""
+    splits = []
+    for separator in filter(line.__contains__, SEPARATORS):
+        cells = cells_of(line.lstrip("#% "), separator)
+        words = {folded(cell) for cell in cells if any(map(str.isalpha, cell)) and not NUMBER.fullmatch(cell)}
+        splits.append((separator, cells, words))
+    return splits
 
 
 def _has_decimal_commas(rows: list[str], separator: str) -> bool:

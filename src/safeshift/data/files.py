@@ -1,6 +1,7 @@
 """Finding log files, and the limits on their size."""
 
 import glob
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -37,7 +38,7 @@ def listed(patterns: Patterns) -> list[str]:
 
 def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
     """The files that paths, globs or folders name from `directory`, each once."""
-    paths: dict[Path, Path] = {}
+    paths: dict[str, Path] = {}
     for pattern in (Path(each).expanduser() for each in listed(patterns)):
         if (directory / pattern).exists():
             matches = _contents(directory / pattern)
@@ -46,10 +47,10 @@ def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
             matches = [file for name in names for file in _contents(directory / name)]
         if not matches:
             raise InputError(f"no log file matches {directory / pattern}")
-        paths |= {match.resolve(): match for match in matches}
+        paths |= {os.path.realpath(match): match for match in matches}
     if len(paths) > MOST_FILES:
         raise InputError(f"{len(paths):,} log files match, over the limit of {MOST_FILES:,}")
-    if (size := sum(path.stat().st_size for path in paths)) > MOST_BYTES:
+    if (size := sum(path.stat().st_size for path in paths.values())) > MOST_BYTES:
         raise InputError(f"the logs hold {size / 1e9:.1f} GB, over the limit of {MOST_BYTES / 1e9:g} GB")
     return list(paths.values())
 

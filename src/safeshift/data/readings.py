@@ -49,7 +49,7 @@ class Readings:
     def usual_interval(self) -> np.ndarray:
         """For each row, that of its file."""
         parts = np.split(self.interval, self.table.file_starts[1:])
-        usual = [np.median(steps) if len(steps := part[part > 0]) else 0 for part in parts]
+        usual = [np.sort(steps)[(len(steps) - 1) // 2] if len(steps := part[part > 0]) else 0 for part in parts]
         return np.repeat(usual, list(map(len, parts)))
 
     def states_at(self, rows: np.ndarray, entries: slice = slice(None)) -> np.ndarray:

@@ -75,11 +75,13 @@ def resampled(readings: Readings, simulator: Simulator | None, fell: np.ndarray 
     part = (grid - clock[row]) / np.maximum(span[row], 1e-9) * (span[row] > 0)
     step = np.delete(np.arange(len(grid)), ends)
 
-    state = np.empty((len(grid), len(readings.state)))
+    state, between = np.empty((len(grid), len(readings.state)), order="F"), np.flatnonzero(part)
     for entry, column in enumerate(readings.state):
-        state[:, entry] = (1 - part) * column[row] + part * column[row + 1]
+        state[:, entry] = column[row]
+        state[between, entry] = (1 - part[between]) * state[between, entry] + part[between] * column[row[between] + 1]
     for entry in readings.layout.quaternions:
         state[:, entry : entry + 4] /= np.linalg.norm(state[:, entry : entry + 4], axis=1, keepdims=True)
+    state = np.ascontiguousarray(state)
     action = np.empty((len(step), len(readings.action)))
     held = clock[row[step] + 1] >= grid[step] + 1
     for index, column in enumerate(readings.action):

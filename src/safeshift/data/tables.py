@@ -96,9 +96,10 @@ def read_table(paths: Sequence[Path], names: Sequence[str], episode: str | None 
         raise InputError(f"{paths[file]}: row {line}, column {episode or 'episode'!r} is empty")
     # Several robots may have logged into one file at once.
     recording = table.with_row_index().select(pl.col("index").min().over("file", "episode")).to_series().to_numpy()
-    order = np.argsort(recording, kind="stable")
+    order: np.ndarray | slice = np.argsort(recording, kind="stable")
     files, lines = (table[name].to_numpy()[order] for name in ("file", "line"))
-    columns = [table.drop_in_place(f"value {index}").to_numpy()[order] for index in range(len(names))]
+    order = order if (recording[1:] < recording[:-1]).any() else slice(None)
+    columns = [table.drop_in_place(f"value {index}").to_numpy(writable=True)[order] for index in range(len(names))]
 
     def text(row: int, column: int) -> str:
         if kind_of(path := paths[files[row]]) == "parquet":

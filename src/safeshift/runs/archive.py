@@ -87,14 +87,14 @@ _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 
 def encode(value: Any) -> bytes:
     arrays: dict[str, np.ndarray] = {}
-    paths: dict[int, tuple[str, Any]] = {}
+    files: dict[bytes, str] = {}
 
     def describe(value: Any, path: str) -> Any:
         if value is None or isinstance(value, str | int | float):
             return value
         if hasattr(value, "__array__"):
-            # Several simulators may share a model's meshes.
-            path, _ = paths.setdefault(id(value), (path, value))
+            if value.dtype == np.uint8:  # several simulators may share a model's meshes
+                path = files.setdefault(value.tobytes(), path)
             arrays[path] = np.asarray(value, order="C")
             return {"array": path}
         if isinstance(value, Supplied):
