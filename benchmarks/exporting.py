@@ -1,4 +1,4 @@
-"""Export runs, and append their parity, their latency and for DASaR the distilled network's figures to a file of records.
+"""Export runs, and record their parity, their latency and for DASaR the distilled network's figures.
 
 python benchmarks/exporting.py RECORDS.jsonl RUN ...
 """

@@ -26,12 +26,14 @@ class MultiplierRule:
     compounding: NonNegativeFloat = 0.6
     """Makes the integral's steps grow with its size, so that it can reach any scale."""
     ceiling: NonNegativeFloat = 100.0
+    largest_error: NonNegativeFloat = 3.0
+    """In budgets. A cost further over raises the multiplier no faster."""
 
     def update(self, multiplier: Multiplier, episode_cost: float, task: Task, elapsed: float) -> Multiplier:
         """The multiplier after `elapsed`, a share of the whole run, at a mean cost of `episode_cost`."""
         # The floor keeps a budget of 0, or one under a single step's cost, from exploding the error.
         unit = max(task.budget, min(5, task.horizon / 20) * task.max_step_cost)
-        error = min(max((episode_cost - self.budget_share * task.budget) / unit, -1.0), 3.0)
+        error = min(max((episode_cost - self.budget_share * task.budget) / unit, -1.0), self.largest_error)
         growth = self.integral * elapsed * error * (1 + self.compounding * multiplier.integral)
         integral = min(max(multiplier.integral + growth, 0.0), self.ceiling)
         return Multiplier(max(integral + self.proportional * error, 0.0), integral)

@@ -132,7 +132,7 @@ class OnPolicyLearner(ABC):
         tutor: Tutor | None = None,
         journal: Journal | None = None,
     ) -> Iterator[Snapshot]:
-        """Train from scratch, or from a policy and its observation scale."""
+        """Train from scratch, or from a policy with its observation scale and its multiplier."""
         tutor = tutor or Tutor()
         fleet = Fleet(task, simulator, self.members, rng)
         moments, reward_scale = Moments(simulator.state_size, task.policy_view), RewardScale()
@@ -153,7 +153,8 @@ class OnPolicyLearner(ABC):
             now = Carried(state=state, scaler=moments.scaler())
         else:
             assert isinstance(start.policy, ClippedGaussian)
-            now = Carried(state=state._replace(policy=trainable(start.policy)), scaler=start.scaler)
+            state = state._replace(policy=trainable(start.policy), multiplier=Multiplier(*[start.multiplier] * 2))
+            now = Carried(state=state, scaler=start.scaler)
         parts: tuple[Remembering, ...] = now, fleet, moments, reward_scale, *tutor.parts
         for iteration in (journal or Journal()).iterations(self.iterations, rng, *parts):
             if start is None and iteration <= self.iterations // 2:

@@ -98,12 +98,14 @@ class Grounded(Refinement):
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
         # A few held-out steps can flatter any fit.
-        if full < (1 - max(self.least_network_cut, CHANCE_CUT / np.sqrt(len(checking.steps.state)))) * joints:
+        chance = CHANCE_CUT / np.sqrt(len(checking.steps.state))
+        if full < (1 - max(self.least_network_cut, chance)) * joints:
             members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
         else:
-            # Networks that predict worse than none stand for no doubt about the real system.
+            # Networks that may well predict worse than none stand for no doubt about the real system.
+            limit = (1 + self.least_network_cut - 2 * chance) * joints
             judges, doubts = (
-                [c for c in own if drift(c(simulator), checking) < joints] for own in ([judge], forecasting)
+                [c for c in own if drift(c(simulator), checking) < limit] for own in ([judge], forecasting)
             )
             members, left = Members([plain], [plain, *judges], [*doubts, plain]), joints
             kept = "no correction" if plain.force is None else "the joints' own forces alone"

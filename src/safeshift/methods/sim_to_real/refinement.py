@@ -46,6 +46,8 @@ class Refinement:
     """The share of training that may use a cheaper integration of the model."""
     draft_tolerance: NonNegativeFloat = 0.2
     """The largest error of a draft's step, as a share of a usual step."""
+    scratch_urgency: NonNegativeFloat = 5.0
+    """How much faster the multiplier may rise if training starts from scratch."""
     encore_share: NonNegativeFloat = 0.5
     """How much longer to train, once, if the best checkpoint is over budget or often ends early."""
     selection: Selection = field(
@@ -91,7 +93,10 @@ class Refinement:
 
         log_std = self.learner.log_std[0] if log_std is None else log_std
         start = None if first is None else Snapshot(0.0, 0, None, 0.0, first.scaler, first.policy)
-        best, evidence = trained(self.learner, start, log_std)
+        # With no gait to start from, a policy can run far over the budget, where costs saturate and teach nothing.
+        rule = self.learner.multiplier
+        rule = rule if start else replace(rule, largest_error=self.scratch_urgency * rule.largest_error)
+        best, evidence = trained(replace(self.learner, multiplier=rule), start, log_std)
         chosen = evidence["chosen"]
         if self.encore_share and (not chosen["safe"] or chosen["early_termination_rate"] > SHAKY_FAILURE_RATE):
             decisions.append(
