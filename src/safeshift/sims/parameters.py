@@ -1,7 +1,7 @@
 """An MJCF model's physical parameters, as bounded changes from their values in the file."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -110,6 +110,14 @@ def changed(simulator: MujocoSimulator, changes: Mapping[Parameter, float]) -> M
     for field in {field for part in changes if part.units is not None for field in FIELDS[part.quantity]}:
         values[field] = np.maximum(values[field], 0)
     return simulator.overriding(values) if values else simulator
+
+
+def latin_hypercube(
+    parameters: Sequence[Parameter], spreads: np.ndarray | float, count: int, rng: np.random.Generator
+) -> list[dict[Parameter, float]]:
+    """Changes for `count` worlds, laid out so that few still cover each parameter's range."""
+    levels = rng.permuted(np.tile(np.linspace(-1, 1, count), (len(parameters), 1)), axis=1).T
+    return [dict(zip(parameters, row * spreads, strict=True)) for row in levels]
 
 
 def _together_and_apart(

@@ -1,13 +1,15 @@
 """Grounded: train in a simulator that the logs have corrected, and stay where they support the correction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
@@ -24,9 +26,13 @@ from safeshift.models.accuracy import drift, leftover_noise
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.estimate import Estimate
 from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.parameters import Parameter, changed, latin_hypercube, parameters_of
 from safeshift.sims.worlds import Disturbed, Worlds
 
-CHANCE_CUT = 2.5
+Variants = Sequence[Mapping[Parameter, float]]
+VARIANTS = 4
+LEAST_DOUBT, LARGEST_DOUBT = 0.02, 0.12
 FILTER_PASSES = 2
 """Filtering the logs gives a better model, which filters them better."""
 
@@ -50,8 +56,16 @@ class Grounds(NamedTuple):
     decisions: list[str]
 
 
-def corrected(simulator: Simulator, corrections: Sequence[Correction]) -> Worlds:
-    return Worlds([correct(simulator) for correct in corrections])
+def corrected(simulator: Simulator, corrections: Sequence[Correction], variants: Variants = ()) -> Worlds:
+    if not variants:
+        return Worlds([correct(simulator) for correct in corrections])
+    assert isinstance(simulator, MujocoSimulator)
+    return Worlds([correct(changed(simulator, changes)) for correct, changes in zip(cycle(corrections), variants)])
+
+
+def _chance_cut(checking: Episodes) -> float:
+    """The share of drift by which so few held-out steps can flatter a fit."""
+    return 2.5 / np.sqrt(len(checking.steps.state))
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,8 @@ class Grounded(Refinement):
     forecast_members: Annotated[int, Field(ge=2)] = 2
     least_network_cut: Share = 0.1
     """The share of drift that the networks must remove. If they remove less, they have mostly fitted noise."""
+    doubt_scale: NonNegativeFloat = 1.5
+    """On short logs, masses and motors vary by this multiple of the drift that is left."""
     noise_scale: NonNegativeFloat = 1.0
     """Training noise, as a multiple of the error that is left on held-out episodes."""
     discriminator: Discriminator = field(default_factory=Discriminator)
@@ -97,8 +113,7 @@ class Grounded(Refinement):
         training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
-        # A few held-out steps can flatter any fit.
-        chance = CHANCE_CUT / np.sqrt(len(checking.steps.state))
+        chance = _chance_cut(checking)
         if full < (1 - max(self.least_network_cut, chance)) * joints:
             members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
         else:
@@ -116,10 +131,13 @@ class Grounded(Refinement):
         task, (simulator, members, trust_weight, split, _) = problem.task, grounds
         noise, logs = leftover_noise(corrected(simulator, members.training), split.as_logged.checking), split.usable
 
-        def world_of(simulator: Simulator) -> Simulator:
-            return Disturbed(corrected(simulator, members.training), self.noise_scale * noise.process, rng)
+        training_variants, judging_variants, doubt = self.variants(grounds, rng)
 
-        judge = Disturbed(corrected(simulator, members.judging), noise.process, rng)
+        def world_of(simulator: Simulator) -> Simulator:
+            world = corrected(simulator, members.training, training_variants)
+            return Disturbed(world, self.noise_scale * noise.process, rng)
+
+        judge = Disturbed(corrected(simulator, members.judging, judging_variants), noise.process, rng)
         course = Course(simulator, world_of, judge, Sensors(noise.sensor, rng), noise=self.noise_scale * noise.process)
         if trust_weight:
             trust_region = TrustRegion(self.discriminator, trust_weight, logs.steps, task.dynamics_view, rng)
@@ -131,4 +149,16 @@ class Grounded(Refinement):
         forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
         estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved)
-        return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering)
+        return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering + doubt)
+
+    def variants(self, grounds: Grounds, rng: np.random.Generator) -> tuple[Variants, Variants, list[str]]:
+        """For training and for judging. Short logs leave a steady error, which noise does not cover."""
+        simulator, checking = grounds.simulator, grounds.split.as_logged.checking
+        if not isinstance(simulator, MujocoSimulator) or _chance_cut(checking) <= self.least_network_cut:
+            return [], [], []
+        left = drift(corrected(simulator, grounds.members.training), checking)
+        if (spread := min(self.doubt_scale * left, LARGEST_DOUBT)) < LEAST_DOUBT:
+            return [], [], []
+        doubted = [p for p in parameters_of(simulator.model) if p.quantity in ("mass", "gain") and p.part is not None]
+        training, judging = (latin_hypercube(doubted, spread, VARIANTS, rng) for _ in range(2))
+        return training, judging, [f"Varied each mass and motor by up to {spread:.0%}, since the logs are short."]

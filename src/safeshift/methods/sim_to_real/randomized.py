@@ -15,7 +15,7 @@ from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import changed, parameters_of
+from safeshift.sims.parameters import changed, latin_hypercube, parameters_of
 from safeshift.sims.worlds import Worlds
 
 LINK_SPREAD = 0.2
@@ -43,12 +43,11 @@ class Randomized(Refinement):
         assert isinstance(simulator, MujocoSimulator) and logs is not None
         shared = [parameter for parameter in parameters_of(simulator.model) if parameter.part is None]
         spreads = self.spread * np.array([LINK_SPREAD if p.quantity == "link offset" else 1 for p in shared])
-        # A Latin hypercube, so that few worlds still cover each range.
-        levels = rng.permuted(np.tile(np.linspace(-1, 1, self.worlds), (len(shared), 1)), axis=1).T
+        variants = latin_hypercube(shared, spreads, self.worlds, rng)
 
         def world_of(simulator: Simulator) -> Worlds:
             assert isinstance(simulator, MujocoSimulator)
-            return Worlds([changed(simulator, dict(zip(shared, row * spreads, strict=True))) for row in levels])
+            return Worlds([changed(simulator, changes) for changes in variants])
 
         usual_change = logs.steps.usual_change()
 
