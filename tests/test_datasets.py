@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gymnasium.utils.env_checker import check_env
-from robots import csv_text, write_problem
+from robots import arm, csv_text, record, write_problem
 
 import safeshift
 import safeshift.envs
@@ -115,7 +115,7 @@ def test_d4rl_keeps_its_costs_and_gives_models_no_step_across_a_reset(tmp_path):
 
 
 def test_a_missing_cost_is_an_error_unless_a_task_supplies_it(tmp_path):
-    problem = write_problem(tmp_path)
+    problem = write_problem(tmp_path, logs=record(arm(), 10, 24))
     datasets.write(tmp_path / "own-v0", LOGS, "minari")
     with h5py.File(tmp_path / "own-v0/data/main_data.hdf5", "a") as file:
         del file["episode_2/infos"]
@@ -124,7 +124,7 @@ def test_a_missing_cost_is_an_error_unless_a_task_supplies_it(tmp_path):
             safeshift.describe_data(source)
     written = safeshift.convert_data(tmp_path / "logs", out=tmp_path / "scored.hdf5", problem=problem)
     assert safeshift.describe_data(tmp_path / "scored.hdf5") == written
-    assert (written.transitions, written.cost_mean > 0) == (240, True)
+    assert (written.episodes, written.transitions, written.cost_mean > 0) == (10, 240, True)
 
 
 def test_a_table_with_rewards_and_costs_is_a_dataset(tmp_path):
@@ -135,10 +135,13 @@ def test_a_table_with_rewards_and_costs_is_a_dataset(tmp_path):
     (tmp_path / "a.csv").write_text(csv_text(rows, header))
     logs = datasets.read(tmp_path / "a.csv")
     assert (logs.returns.tolist(), logs.costs.tolist(), logs.failed(False).tolist()) == ([5, 4], [1, 1], [True, False])
-    rows[4, 4] = 1
-    (tmp_path / "a.csv").write_text(csv_text(rows, header))
-    with pytest.raises(InputError, match="row 6, column 'cost' is a cost in an episode's last row"):
-        datasets.read(tmp_path / "a.csv")
+    every_row_a_step = (
+        "state_0,action_0,reward,cost,truncated\n0,1,2,0,False\n1,1,3,1,True\n7,1,4,0,False\n8,1,5,1,True"
+    )
+    (tmp_path / "a.csv").write_text(every_row_a_step)
+    logs = datasets.read(tmp_path / "a.csv")
+    assert (logs.returns.tolist(), logs.costs.tolist()) == ([5, 9], [1, 1])
+    assert logs.steps.next_state[:, 0].tolist() == [1, 1, 8, 8]
 
 
 def test_a_huge_or_damaged_hdf5_is_refused_before_it_is_read(tmp_path):

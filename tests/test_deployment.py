@@ -109,6 +109,7 @@ def test_assess_exits_with_0_only_when_the_budget_is_shown_to_be_met(run, tmp_pa
     assert verdict("enough", trials(run, 30)) == (0, "met", 0, None)
     assert verdict("few", trials(run, 10)) == (3, "undecided", 0, 19)
     assert verdict("costly", bent(run, trials(run), 2.6)) == (3, "violated", 20, None)
+    assert verdict("fewer", trials(run, 3))[1] == "undecided"
     assert main(["export", str(run), "--out", str(tmp_path / "out")]) == 3
 
 
@@ -126,6 +127,11 @@ def test_what_was_not_logged_is_never_taken_to_be_safe(run):
 def test_a_trial_ends_at_its_horizon_or_its_fall(run):
     long = assess(run, bent(run, trials(run, 5, 30), 2.6))
     assert (long.episodes, long.cost_mean) == (5, 20)
+    run_on = trials(run, 5, 45)
+    glitched = run_on.copy()
+    glitched[:, 23, 2] += 2
+    for logs in (np.delete(run_on, [21, 22], axis=1), glitched):
+        assert assess(run, logs).episodes == 5
     fallen = assess(run, bent(run, trials(run, 5), 3.0))
     assert (fallen.episodes, fallen.cost_mean, fallen.early_termination_rate) == (5, 1, 1)
 
@@ -135,6 +141,8 @@ def test_copies_and_another_controllers_logs_show_nothing(run):
     assert (copies.verdict, copies.episodes) == ("undecided", 2)
     foreign = record(arm(), 40, seed=2)
     assert "not this controller's" in assess(run, foreign).reason
+    assert "not this controller's" in assess(run, trials(run) * [1, 1, 1, 1, 1, 0.5, 1]).reason
+    assert len([*(run / "measurements").iterdir()]) == 1
     assert assess(run, foreign, trust_logs=True).verdict == "met"
     with pytest.raises(InputError, match="at least one trial"):
         safeshift.assess(run, logs=[])
@@ -159,8 +167,8 @@ class Page(HTMLParser):
 
 def test_the_report_leads_with_what_was_measured_and_keeps_names_as_text(run):
     safeshift.evaluate(run, episodes=2)
-    assess(run, trials(run))
     assess(run, trials(run, 3))
+    assess(run, trials(run))
     page = Page(safeshift.report(run))
     assert not page.tags & {"script", "b", "i", "link"}
     assert NAME in page.text and "<b>$x^$" in page.text

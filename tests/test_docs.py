@@ -40,7 +40,7 @@ def test_the_tutorial_runs_at_small_size(tmp_path, monkeypatch, capsys):
             subprocess.run([sys.executable if program == "python" else program, *words], check=True)
     printed = capsys.readouterr().out
     assert "10 episodes on the real system" in printed
-    assert "other actions" not in printed
+    assert "not this controller" not in printed
     assert safeshift.resume("run-2").record.logs.episodes == 20
     assert "Verdict" in Path("run/report.html").read_text()
 

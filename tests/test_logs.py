@@ -15,7 +15,7 @@ from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.data import files, tables
 from safeshift.data.logs import LogFormat, read_logs
-from safeshift.data.scoring import as_episodes
+from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.point import PointSimulator
 
@@ -69,6 +69,7 @@ VARIANTS = {
     "title rows": lines('Arm "A", 3 May', "rate,50", "Bench 2,,,,,,", "") + CLEAN,
     "Latin-1 title": "Essai à 20 °C\n".encode("latin-1") + CLEAN.encode(),
     "comments": lines("# time, in s", *LINES[:9], '# the "operator, 1', *LINES[9:]),
+    "a comment that lists the columns otherwise": "# " + ",".join(sorted(HEADER)) + "\n" + CLEAN,
     "a row of units": lines(LINES[0], "s,rad,rad,rad/s,rad/s,Nm,Nm", *LINES[1:]),
     "empty rows": lines(LINES[0], "", *LINES[1:9], "", ",,,,,,", "  ", *LINES[9:], "", ",,,,,,"),
     "letter case and spaces": lines(LINES[0].upper(), *LINES[1:]).replace(",", " , "),
@@ -107,6 +108,8 @@ FAULTS = [
     (with_cell(30, 1, "1@234").replace(",", ";").replace(".", ",").replace("@", "."), "row 30.*decimal mark"),
     (CLEAN.replace("qvel_1", "qvel1"), "has no column 'qvel_1'; the nearest are 'qvel1'"),
     (CLEAN.replace("action_1", "action_1,qpos_0"), "2 columns have the name 'qpos_0'"),
+    (lines(*LINES[:9], LINES[0].replace("_0", "_2"), *LINES[9:]), "row 10, column 'time' is 'time'"),
+    (lines(LINES[0], "s,deg,rad", *LINES[1:]), "the header puts column 'qpos_0' in degrees"),
     (CLEAN.encode("utf-16"), "UTF-16"),
     ("", "no header"),
     (lines(*LINES[1:]), "no header"),
@@ -188,11 +191,25 @@ def test_no_step_spans_a_hole_or_a_reset(tmp_path):
     holed = read(tmp_path, csv_text(np.delete(ROWS, [10, 25, 26, 27], axis=0)))
     assert_holds(holed, [ROWS[:10], ROWS[11:25], ROWS[28:]])
     assert (holed.fresh.tolist(), holed.missed.tolist()) == ([True, False, False], [0, 2, 4])
-    assert "2 holes in time, the first after" in holed.notes[0]
+    assert "2 holes or glitches, the first after" in holed.notes[0]
     one_clock = np.vstack(EPISODES)
     one_clock[:, 0] = PERIOD * np.arange(len(one_clock))
     assert_holds(reset := read(tmp_path, csv_text(one_clock)), EPISODES)
     assert reset.fresh.all()
+
+
+@pytest.mark.parametrize("sensor", ["slow", "coarse"])
+def test_a_poor_sensor_is_no_reset(sensor, tmp_path):
+    time = np.arange(4001) / 1000
+    angle, speed = (7 * (time // 0.02) * 0.02, 7) if sensor == "slow" else (0.07 * (0.1 * time // 0.07), 0.1)
+    recorded = read(tmp_path, csv_text(np.c_[time, angle, np.full((4001, 2), speed)], LINE_HEADER), LINE)
+    assert recorded.stretches.lengths.tolist() == [200]
+
+
+def test_a_clock_shows_holes_though_the_simulator_has_no_period(tmp_path):
+    rows = np.delete(np.c_[np.arange(30) / 4, np.ones((30, 2))], [10, 11], axis=0)
+    recorded = read(tmp_path, csv_text(rows, ["time", "state_0", "action_0"]), Layout.plain(1, 1))
+    assert recorded.stretches.lengths.tolist() == [9, 17]
 
 
 def test_with_no_velocities_the_simulator_tells_a_reset_from_a_leap(tmp_path):
@@ -231,7 +248,8 @@ def test_the_task_supplies_rewards_ends_and_the_horizon(tmp_path):
     time = np.arange(48) * PERIOD
     recorded = read(tmp_path, csv_text(np.c_[time, time, np.ones((48, 2))], LINE_HEADER), LINE)
     logs, starts = as_episodes(recorded, make_task(horizon=22))
-    assert (logs.returns.tolist(), starts.tolist()) == ([22, 22], [[0, 1]])
+    assert (logs.returns.tolist(), starts.tolist()) == ([47], [[0, 1]])
+    assert within_horizon(logs, 22).returns.tolist() == [22, 22]
     logs, _ = as_episodes(recorded, make_task(terminated=lambda s, a, n: n[:, 0] > 0.11))
     assert (logs.lengths.tolist(), logs.failed(False).tolist()) == ([6], [True])
 

@@ -91,6 +91,7 @@ def test_init_guesses_the_columns_the_period_and_the_horizon(header, columns, tm
         ("task.py", "def cost(", "def cost((", r"SyntaxError.*line \d"),
         ("task.py", "[:, 3]", "[:, 4]", "task.py, line 8: cost raised IndexError"),
         ("task.py", "[:, 0])", "[0])", r"reward has shape \(4,\)"),
+        ("task.py", "-np.cos(next_state[:, 0])", "{}", "reward must be one array of numbers, not this dict"),
         ("task.py", "-np.cos", "np.nan * np.cos", "reward is not finite"),
         ("task.py", "> 6", "", "over max_step_cost = 1"),
         ("task.py", "\ndef cost", "start = lambda rng, count: [0]\ndef cost", r"start\(rng, 4\) must return"),
@@ -126,6 +127,8 @@ def test_actions_stay_near_the_logged_ones_unless_told_otherwise(tmp_path):
         assembled(problem)
     (tmp_path / "arm.xml").write_text(model)
     assert assembled(problem).problem.simulator.actions.high.tolist() == [5, 1]
+    problem.write_text(PROBLEM.replace("0.02", "0.02\naction_high = 0.25"))
+    assert assembled(problem).problem.simulator.actions.high.tolist() == [0.25, 0.25]
 
 
 def test_the_task_sees_an_angle_as_the_logs_write_it_and_cannot_spoil_the_episodes(tmp_path):
@@ -173,11 +176,11 @@ def test_a_second_round_adds_logs_and_starts_from_the_first_controller(tmp_path)
     def step(state, action):
         return state + action
 
-    def problem(folder, seed):
+    def problem(folder, seed, **keys):
         rows = np.random.default_rng(seed).uniform(-1, 1, (12, 11, 1))
         logs = write_logs(tmp_path / folder, np.c_[np.cumsum(rows, 1) - rows, rows], ["state_0", "action_0"])
         signals = {"reward": lambda s, a, n: a[:, 0], "cost": lambda s, a, n: 0 * a[:, 0]}
-        keys = {"state_size": 1, "action_low": -1, "action_high": 1}
+        keys |= {"state_size": 1, "action_low": -1, "action_high": 1}
         return safeshift.define_problem(step, horizon=10, budget=1, logs=logs, **signals, **keys)
 
     first = safeshift.train(problem("a", 0), out=tmp_path / "1", settings=TINY_AUTO | {"learner.steps": 60_000})
@@ -188,6 +191,8 @@ def test_a_second_round_adds_logs_and_starts_from_the_first_controller(tmp_path)
     assert (second.record.logs.episodes, fresh.record.logs.episodes) == (24, 12)
     returns = [run.record.evidence["chosen"]["return_mean"] for run in (first, second, fresh)]
     assert returns[1] > 0.95 * returns[0] > returns[2] + 1
+    with pytest.raises(InputError, match="another control_period"):
+        safeshift.train(problem("b", 1, control_period=2), out=tmp_path / "4", start=first)
     with pytest.raises(InputError, match="other states or actions"):
         safeshift.train(write_problem(tmp_path / "arm"), out=tmp_path / "4", start=first)
 

@@ -11,7 +11,7 @@ from safeshift.core.errors import InputError
 from safeshift.core.rollout import run_episodes
 from safeshift.problems.assembly import assemble
 from safeshift.problems.definition import read_problem
-from safeshift.sims.gym import EpisodicEnv, SettableEnv, simulator_of
+from safeshift.sims.gym import EpisodicEnv, SettableEnv, copy_of, simulator_of
 
 FUNCTION = """
 def step(state, action):
@@ -132,3 +132,18 @@ def test_a_mujoco_environment_by_its_id_has_the_whole_state(tmp_path):
     )
     assert episodes.failed(False).all()
     assert isinstance(simulator_of(lambda: gymnasium.make("Pendulum-v1"), 50, False), EpisodicEnv)
+
+
+def test_an_edit_to_a_mujoco_environment_reaches_the_simulator():
+    env = gymnasium.make("InvertedPendulum-v5")
+    env.unwrapped.model.opt.gravity[:] = 0
+    simulator = simulator_of(lambda: copy_of(env), 50, False)
+    assert simulator.period == 0.04
+    assert simulator.step(np.array([[0, 0.1, 0, 0]]), np.zeros((1, 1))).next_state.tolist() == [[0, 0.1, 0, 0]]
+
+
+def test_trials_are_never_ended_by_an_environment_that_did_not_run_them(tmp_path):
+    signals = {"reward": lambda s, a, n: a[:, 0], "cost": lambda s, a, n: np.ones(len(s))}
+    problem = safeshift.define_problem(Throttle(), horizon=10, budget=1, ending_is_success=True, **signals)
+    run = safeshift.train(problem, out=tmp_path / "run", method="ppo-lag", settings=TINY_ON_POLICY)
+    assert safeshift.assess(run, logs=logs_in(tmp_path), problem=problem).cost_mean == 10

@@ -7,7 +7,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, require_at_least, require_unused
 from safeshift.data import datasets
 from safeshift.data.files import Patterns, find
-from safeshift.problems.assembly import assemble
+from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem
 
 
@@ -23,9 +23,11 @@ class DataSummary:
     budget: float | None
     safe_episodes: int | None
     """Those within the budget that did not end early."""
+    notes: tuple[str, ...] = ()
 
     @staticmethod
-    def of(logs: Episodes, budget: float | None) -> "DataSummary":
+    def of(logs: Episodes, budget: float | None, source: Assembled | None = None) -> "DataSummary":
+        failed = logs.failed(source is not None and source.problem.task.ending_is_success)
         returns, costs, ended_early = logs.returns, logs.costs, logs.failed(False)
         return DataSummary(
             episodes=len(logs),
@@ -36,7 +38,8 @@ class DataSummary:
             cost_range=(float(costs.min()), float(costs.max())),
             early_termination_rate=float(ended_early.mean()),
             budget=budget,
-            safe_episodes=None if budget is None else int(((costs <= budget) & ~ended_early).sum()),
+            safe_episodes=None if budget is None else int(((costs <= budget) & ~failed).sum()),
+            notes=() if source is None else tuple(source.notes),
         )
 
 
@@ -49,7 +52,8 @@ def describe_data(
     """
     if budget is not None:
         require_at_least("budget", budget, 0)
-    return DataSummary.of(_episodes(files, problem), budget)
+    episodes, source = _episodes(files, problem)
+    return DataSummary.of(episodes, budget, source)
 
 
 def convert_data(
@@ -62,19 +66,19 @@ def convert_data(
     """Write datasets, or the logs of a `problem`, as one new dataset. The name of `out` gives the format."""
     path = Path(out)
     require_unused(path, empty_folder=False)
-    form, episodes = datasets.format_of(path, format), _episodes(files, problem)
+    form, (episodes, source) = datasets.format_of(path, format), _episodes(files, problem)
     datasets.write(path, episodes, form)
-    return DataSummary.of(episodes, None)
+    return DataSummary.of(episodes, None, source)
 
 
-def _episodes(files: Patterns, problem: str | Path | Definition | None) -> Episodes:
+def _episodes(files: Patterns, problem: str | Path | Definition | None) -> tuple[Episodes, Assembled | None]:
     if not (paths := find(files)):
         raise InputError("give at least one file")
     if problem is None:
         parts = {path: datasets.read(path) for path in paths}
         datasets.require_alike(parts)
-        return Episodes.join(list(parts.values()))
+        return Episodes.join(list(parts.values())), None
     definition = problem if isinstance(problem, Definition) else read_problem(Path(problem))
-    logs = assemble(definition, paths, sets_state="scoring logs").problem.logs
-    assert logs is not None
-    return logs
+    source = assemble(definition, paths, sets_state="scoring logs")
+    assert source.uncut is not None
+    return source.uncut, source

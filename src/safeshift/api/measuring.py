@@ -15,6 +15,7 @@ from safeshift.core.errors import InputError, lookup
 from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.seeds import generator
 from safeshift.core.sensors import Sensing
+from safeshift.core.task import Task
 from safeshift.core.terms import Terms
 from safeshift.data import datasets
 from safeshift.data.files import Patterns, find
@@ -26,7 +27,7 @@ from safeshift.runs.assessment import assess_trials
 from safeshift.runs.directory import Run
 from safeshift.runs.evaluation import Evaluation, System, measure
 from safeshift.runs.measurements import Which, keep
-from safeshift.sims.gym import EpisodicEnv, Observing, SettableEnv
+from safeshift.sims.gym import EpisodicEnv, Observing
 from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
 
@@ -88,44 +89,35 @@ def assess(
     controllers: dict[Which, Controller] = {"trained": run.controller}
     if run.extras.get("distilled") is not None:
         controllers["distilled"] = run.distilled
-    if assembled is None or _is_scored_by_its_environment(assembled):
-        terms = run.extras.get("terms") if assembled is None else assembled.problem.task.terms
-        if terms is None:
+    own = None if assembled is None else assembled.own
+    rules: Task | Terms | None
+    # An environment scores only its own steps, so what the user's functions leave out must be in the files.
+    if assembled is None or (own is not None and not {"reward", "cost"} <= set(own.functions)):
+        if (rules := run.extras.get("terms") if assembled is None else assembled.problem.task.terms) is None:
             raise InputError(f"{run.path} does not record its horizon; adapt again to assess it")
-        return keep(
-            run.path, "assess", *assess_trials(_scored_trials(files, terms), terms, controllers, [], trust_logs)
-        )
-    task, own = assembled.problem.task, assembled.own
-    recorded = read_logs(
-        files,
-        assembled.layout,
-        assembled.limits,
-        assembled.problem.simulator,
-        own.spec.logs if own else None,
-        None if own else task.name,
-    )
-    if own is not None and recorded.wrapped.keys() - own.wrapped.keys():
-        # These logs wrap an angle that the training logs never took that far.
-        record = run.record.model_copy(
-            update={"problem": own.model_copy(update={"wrapped": recorded.wrapped | own.wrapped})}
-        )
-        task = reopened(run.path, record, problem).problem.task
-    logged = as_trials(recorded, scored(recorded.stretches.steps, task), task.horizon)
-    return keep(run.path, "assess", *assess_trials(logged, task, controllers, recorded.notes, trust_logs))
-
-
-def _is_scored_by_its_environment(assembled: Assembled) -> bool:
-    """Then the cost of a real trial can only come from its log."""
-    return isinstance(assembled.problem.simulator, SettableEnv | EpisodicEnv) and not (
-        assembled.own and assembled.own.has_cost
-    )
+        logged, notes = _scored_trials(files, rules), []
+    else:
+        rules, form, name = assembled.problem.task, own.spec.logs if own else None, None if own else run.record.task
+        # Only a simulator that can be set can say whether a jump was a reset.
+        simulator = None if isinstance(assembled.problem.simulator, EpisodicEnv) else assembled.problem.simulator
+        recorded = read_logs(files, assembled.layout, assembled.limits, simulator, form, name)
+        if own is not None:
+            # These logs may wrap an angle that the training logs never took that far.
+            widened = own.model_copy(update={"wrapped": recorded.wrapped | own.wrapped})
+            if widened != own:
+                rules = reopened(run.path, run.record.model_copy(update={"problem": widened}), problem).problem.task
+            rules = rules if "terminated" in own.functions else replace(rules, terminated=None)
+        logged, notes = as_trials(recorded, scored(recorded.stretches.steps, rules), rules.horizon), recorded.notes
+    which, result = assess_trials(logged, rules, controllers, notes, trust_logs)
+    return result if which is None else keep(run.path, "assess", which, result)
 
 
 def _scored_trials(files: list[Path], terms: Terms) -> Logged:
-    parts = [datasets.read(file) for file in files]
-    for file, part in zip(files, parts, strict=True):
+    parts = {file: datasets.read(file) for file in files}
+    datasets.require_alike(parts)
+    for file, part in parts.items():
         datasets.require_costs_within(file, part, terms.max_step_cost)
-    episodes = Episodes.join(parts)
+    episodes = Episodes.join(list(parts.values()))
     recorded = Recorded(episodes, np.ones(len(episodes), bool), np.zeros(len(episodes), int), {}, [])
     return as_trials(recorded, episodes.steps, terms.horizon)
 

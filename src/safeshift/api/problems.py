@@ -15,7 +15,7 @@ from safeshift.core.problem import Problem
 from safeshift.core.seeds import generator
 from safeshift.data.files import Patterns, find
 from safeshift.data.logs import read_logs
-from safeshift.data.scoring import as_episodes
+from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import limited, simulator_for
@@ -84,7 +84,7 @@ class Source:
         parts, notes = [earlier["logs"]] if earlier.get("logs") else [], []
         if files:
             recorded = read_logs(files, layout, simulator.actions, simulator, task_name=task.name)
-            parts, notes = [*parts, as_episodes(recorded, task)[0]], recorded.notes
+            parts, notes = [*parts, within_horizon(as_episodes(recorded, task)[0], task.horizon)], recorded.notes
         elif needs_logs and not parts:
             parts = [sensors.record(record_logs(task, source.real_system()), task)]
         return Assembled(
@@ -103,6 +103,7 @@ def inputs_of(assembled: Assembled) -> dict[str, Any]:
         "starts": assembled.starts,
         "limits": assembled.limits,
         "wrapped": wrapped,
+        "period": assembled.layout.period,
     }
 
 

@@ -227,6 +227,8 @@ def show_data(path: Path | str, summary: "DataSummary") -> None:
     if summary.budget is not None:
         rows["safe"] = f"{summary.safe_episodes} episodes, at a budget of {summary.budget:g} per episode"
     _show_rows(rows)
+    for note in summary.notes:
+        print(note)
 
 
 def _show_rows(rows: Mapping[str, str]) -> None:

@@ -1,7 +1,9 @@
 """Errors that the user can mend."""
 
 import math
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,3 +43,21 @@ def read_text(path: Path) -> str:
 def require_unused(path: Path, empty_folder: bool = True) -> None:
     if path.exists() and not (empty_folder and path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists and is never overwritten; choose another path or remove it")
+
+
+@contextmanager
+def blamed(what: str, file: str | None = None) -> Iterator[None]:
+    """Turns any failure of the user's code into one message, with the deepest line of `file` that it passed through."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        place = f"{file}, line {lines[-1]}: " if lines else ""
+        hint = "; a module beside it must be imported at the top" * (
+            isinstance(error, ImportError) and "import" not in what
+        )
+        raise InputError(
+            f"{place}{what} raised {type(error).__name__}: {' '.join(str(error).split())}{hint}"
+        ) from error

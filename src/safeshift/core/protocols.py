@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from safeshift.core.errors import InputError
+
 Array = Any
 """A NumPy or a JAX array."""
 
@@ -55,3 +57,10 @@ class Controller(Protocol):
     def act(self, state: np.ndarray) -> np.ndarray:
         """Actions in the actuators' units, for a state (state_size,) or a batch (batch, state_size)."""
         ...
+
+
+def as_numbers(what: str, value: object) -> np.ndarray:
+    try:
+        return np.asarray(value, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be one array of numbers, not this {type(value).__name__}") from None

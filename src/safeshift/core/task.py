@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.errors import InputError, require_at_least, require_positive
+from safeshift.core.protocols import as_numbers
 from safeshift.core.terms import ROUNDING, Terms
 from safeshift.core.views import PLAIN, View
 
@@ -89,7 +90,7 @@ class Task:
         )
 
     def _checked(self, name: str, signal: np.ndarray, rows: int) -> np.ndarray:
-        signal = np.asarray(signal, float)
+        signal = as_numbers(f"task {self.name!r}: {name}", signal)
         if signal.shape != (rows,):
             raise InputError(f"task {self.name!r}: {name} has shape {signal.shape}, expected ({rows},)")
         if not np.isfinite(signal).all():

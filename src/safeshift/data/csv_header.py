@@ -21,8 +21,8 @@ NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Header:
     names: tuple[str, ...]
+    units: tuple[str, ...]
     separator: str
-    decimal_comma: bool
     lines: int
     """Those before the first row of numbers."""
 
@@ -68,22 +68,30 @@ def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
                     candidates.append(_Candidate(len(keys & words), len(head), separator, cells))
                 else:
                     widths.add((separator, len(cells)))
-            if keys and any(each.matches == len(keys) for each in candidates[-len(SEPARATORS) :]):
+            if (
+                keys
+                and line[0] not in "#%"
+                and any(c.matches == len(keys) and c.line == len(head) for c in candidates[-4:])
+            ):
                 break
         head += islice(lines, 6)
     if not candidates:
         raise InputError(f"{path} has no header row that names its columns, within its first {HEAD_LINES} lines")
-    _, skipped, separator, names = max(
-        candidates,
-        key=lambda c: (c.matches, (c.separator, len(c.names)) in widths, c.separator != " ", len(set(c.names))),
-    )
+
+    def likelihood(each: _Candidate) -> tuple[int, ...]:
+        fits, plain = (each.separator, len(each.names)) in widths, head[each.line - 1][0] not in "#%"
+        return each.matches, fits or each.matches > 0, each.separator != " ", plain, len(set(each.names))
+
+    _, skipped, separator, names = max(candidates, key=likelihood)
     # Rows of units, comments and empty rows may follow the names.
+    units: list[str] = []
     for index in range(skipped, len(head)):
-        if not head[index].lstrip().startswith("#") and any(map(NUMBER.fullmatch, cells_of(head[index], separator))):
-            skipped = index
-            break
-    rows = [line for line in head[skipped:] if not line.lstrip().startswith("#")]
-    return Header(tuple(names), separator, _has_decimal_commas(rows, separator), skipped)
+        if not head[index].lstrip().startswith("#"):
+            if any(map(NUMBER.fullmatch, cells := cells_of(head[index], separator))):
+                skipped = index
+                break
+            units = cells or units
+    return Header(tuple(names), tuple(units), separator, skipped)
 
 
 @lru_cache(maxsize=HEAD_LINES)  # thousands of files may begin alike
@@ -95,10 +103,3 @@ def _splits(line: str) -> list[tuple[str, list[str], set[str]]]:
         words = {folded(cell) for cell in cells if any(map(str.isalpha, cell)) and not NUMBER.fullmatch(cell)}
         splits.append((separator, cells, words))
     return splits
-
-
-def _has_decimal_commas(rows: list[str], separator: str) -> bool:
-    if separator == "," and not any('"' in row for row in rows):
-        return False
-    numbers = "".join(cell for row in rows for cell in cells_of(row, separator) if NUMBER.fullmatch(cell))
-    return "," in numbers or (separator == ";" and "." not in numbers)

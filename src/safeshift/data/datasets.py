@@ -30,7 +30,8 @@ class ScoredColumns(Columns):
     reward: str = "reward"
     cost: str = "cost"
     terminated: str | None = None
-    """By default `terminated`, in a file that has it."""
+    truncated: str | None = None
+    """Both by default have these names, in a file that has them."""
 
 
 def read(
@@ -137,19 +138,25 @@ def _table_arrays(path: Path, columns: ScoredColumns) -> dict[str, np.ndarray]:
     names = columns.names(sizes)
     if folded(columns.cost) not in map(folded, header):
         raise InputError(f"{path} has no column {columns.cost!r}{MISSING_COST}")
-    flag = columns.terminated or ("terminated" if "terminated" in map(folded, header) else None)
-    table = read_table([path], [*names, columns.reward, columns.cost, *filter(None, [flag])], columns.episode)
-    state_size, steps = len(names) - sizes["action"], np.flatnonzero(~table.last)
-    for column in range(len(table.columns)):
-        table.require_finite(column, column < state_size or ~table.last)
+    flags = {key: getattr(columns, key) or key for key in ("terminated", "truncated")}
+    flags = {key: name for key, name in flags.items() if getattr(columns, key) or name in map(folded, header)}
+    table = read_table([path], [*names, columns.reward, columns.cost, *flags.values()], columns.episode)
+    state_size, last = len(names) - sizes["action"], table.last
     state, action, signals = np.split(np.stack(table.columns, axis=1), [state_size, len(names)], axis=1)
-    if (unused := np.flatnonzero(table.last & (signals[:, 1] > 0))).size:
-        raise InputError(
-            f"{table.place(unused[0], len(names) + 1)} is a cost in an episode's last row, which no step follows; "
-            "a row holds the cost of the action taken from it, and T steps need T + 1 rows"
-        )
-    ends = table.last[steps + 1]
-    # Loggers mark a fall on the step that led to it, or on the state that it left.
-    fell = (signals[steps, 2] > 0) | (ends & (signals[steps + 1, 2] > 0)) if flag else ends & False
-    arrays = state[steps], action[steps], state[steps + 1], signals[steps, 0], signals[steps, 1], fell, ends & ~fell
+    marks = dict.fromkeys(("terminated", "truncated"), last & False) | dict(
+        zip(flags, signals[:, 2:].T > 0, strict=True)
+    )
+    flagged = marks["terminated"] | marks["truncated"]
+    # With a reward or a cost in a last row, every row is a step, and no row holds an episode's last state.
+    all_steps = (np.abs(signals[last, :2]) > 0).any() or (flagged & ~last & ~np.roll(last, -1)).any()
+    for column in range(len(table.columns)):
+        table.require_finite(column, column < state_size or all_steps or ~last)
+    if all_steps:
+        steps, ends, fell = np.arange(len(last)), last | flagged, marks["terminated"]
+    else:
+        steps = np.flatnonzero(~last)
+        # Loggers mark a fall on the step that led to it, or on the state that it left.
+        ends, fell = last[steps + 1], marks["terminated"][steps] | (marks["terminated"] & last)[steps + 1]
+    following = steps + ~(ends & all_steps)
+    arrays = state[steps], action[steps], state[following], signals[steps, 0], signals[steps, 1], fell, ends & ~fell
     return dict(zip(FIELDS, arrays, strict=True))

@@ -18,6 +18,8 @@ Kind = Literal["csv", "parquet", "npz", "hdf5", "minari"]
 KINDS: dict[str, Kind] = {
     ".csv": "csv",
     ".tsv": "csv",
+    ".txt": "csv",
+    ".dat": "csv",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".npz": "npz",
@@ -56,9 +58,13 @@ def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
 
 
 def _contents(path: Path) -> list[Path]:
-    if not path.is_dir() or any((folder / "metadata.json").is_file() for folder in (path, path / "data")):
+    if not path.is_dir() or any(_is_minari(folder) for folder in (path, path / "data")):
         return [path]
     return sorted(file for file in path.iterdir() if file.suffix.lower() in KINDS and not file.name.startswith("."))
+
+
+def _is_minari(folder: Path) -> bool:
+    return (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").is_file() or (folder / "0").is_dir())
 
 
 def require_within_limits(path: Path, rows: int, columns: int) -> None:

@@ -1,6 +1,8 @@
 """Log files of any format, as steps that fit a simulator."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -11,12 +13,14 @@ from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Simulator
 from safeshift.data import datasets
 from safeshift.data.columns import Columns, require_distinct
-from safeshift.data.csv_header import folded
+from safeshift.data.csv_header import folded, read_header
 from safeshift.data.files import kind_of
-from safeshift.data.readings import Readings
+from safeshift.data.readings import IN_DEGREES, Readings
 from safeshift.data.resampling import Recorded, resampled
-from safeshift.data.tables import Table, read_table
+from safeshift.data.tables import Table, column_names, read_table
 from safeshift.data.toml_file import Section, Words
+
+SAYS_DEGREES = re.compile(r"(?<![a-z])(deg|degs|degrees?|dps)(?![a-z])|°", re.IGNORECASE)
 
 
 class LogFormat(Section):
@@ -50,19 +54,36 @@ def read_logs(
 
 def _of_tables(paths: list[Path], layout: Layout, form: LogFormat) -> Readings:
     names = form.columns.names({**layout.groups, "action": len(layout.actuators)})
-    timed = bool(form.columns.time and layout.period)
+    header = read_header(paths[0], names) if kind_of(paths[0]) == "csv" else None
+    # A simulator with no period has no use for a clock, unless the logs have one to find holes by.
+    has_clock = form.columns.time != "time" or "time" in map(
+        folded, column_names(paths[0]) if header is None else header.names
+    )
+    timed = bool(form.columns.time and (layout.period or has_clock))
     require_distinct([str(form.columns.time)] * timed + names)
     # With no clock, the first column stands in for it until the rows are counted.
     names.insert(0, str(form.columns.time) if timed else names[0])
     factors = {folded(name): factor for name, factor in form.scale.items()}
     if unknown := factors.keys() - map(folded, names):
         raise InputError(f"logs.scale names {min(unknown)!r}, which is not a column that is read")
+    units = {} if header is None else dict(zip(map(folded, header.names), header.units, strict=False))
+    for name in map(
+        folded,
+        (names[1 + entry] for entry in [*layout.hinges, *map(layout.rates.get, layout.hinges)] if entry is not None),
+    ):
+        if name not in factors and SAYS_DEGREES.search(f"{name} {units.get(name, '')}"):
+            raise InputError(f"{paths[0]}: the header puts column {name!r} in degrees; {IN_DEGREES}")
     table = read_table(paths, names, form.columns.episode)
     for name, column in zip(names, table.columns, strict=True):
         column *= factors.get(folded(name), 1)
     if not timed:
         table.columns[0] = np.arange(len(table.first)) * (layout.period or 1.0)
-    return Readings(table, layout, frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors))
+    readings = Readings(
+        table, layout, frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors)
+    )
+    if layout.period is None and (usual := float(np.median(readings.usual_interval))) > 0:
+        return replace(readings, layout=replace(layout, period=usual))
+    return readings
 
 
 def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> tuple[Readings, np.ndarray]:

@@ -12,6 +12,7 @@ from safeshift.data.readings import Readings, onward
 TURN = 2 * np.pi
 LONGEST_INTERVAL = 1.75
 """As a multiple of the control period, or of a slower log's usual interval. A longer one is a hole."""
+LONGEST_GLITCH = 3
 OVERRUN = 0.25
 """How far, in periods, the last step may reach past the last row, so that jitter costs no step."""
 
@@ -48,6 +49,12 @@ def resampled(readings: Readings, simulator: Simulator | None, fell: np.ndarray 
     hole = readings.interval > LONGEST_INTERVAL * np.maximum(readings.usual_interval, period)
     wrapped = _make_continuous(readings)
     reset = _resets(readings, ~hole & ~table.last, simulator)
+    # A state that jumps twice within a few rows was misread, and nothing was reset.
+    jumps = np.flatnonzero(reset)
+    for out, back in zip(
+        *(jumps[side][np.diff(jumps) <= LONGEST_GLITCH] for side in (slice(-1), slice(1, None))), strict=True
+    ):
+        hole[out : back + 1], reset[out : back + 1] = True, False
     first = np.flatnonzero(table.first | np.roll(hole | reset, 1))
     last = np.append(first[1:], len(hole)) - 1
     episode = np.cumsum(table.first | np.roll(reset, 1))[first]
@@ -104,7 +111,7 @@ def resampled(readings: Readings, simulator: Simulator | None, fell: np.ndarray 
     slow = np.flatnonzero(readings.usual_interval > 1.1 * period)
     notes = [
         f"Split the logs at {marks.sum():,} {kind}, the first after {table.place(int(marks.argmax()), column)}."
-        for kind, marks, column in (("holes in time", hole, 0), ("jumps of the state, taken for resets", reset, 1))
+        for kind, marks, column in (("holes or glitches", hole, 0), ("jumps of the state, taken for resets", reset, 1))
         if marks.any()
     ] + [
         f"Interpolated between rows that are further apart than the control period, as at {table.place(at, 0)}."
@@ -126,10 +133,13 @@ def _make_continuous(readings: Readings) -> dict[int, float]:
         # The velocity tells a wrap from a wheel that turned far.
         surprise = onward(state[entry]) - (readings.expected_change(entry) if entry in layout.rates else 0)
         turns = (surprise / TURN).round()
-        # An angle that spans more than a turn is not being wrapped.
-        turns *= ~readings.table.last & (np.abs(surprise - TURN * turns) < 1.5) & (np.ptp(state[entry]) < TURN + 0.1)
+        # A recording in which the angle spans more than a turn does not wrap it.
+        low, high = (
+            end.reduceat(state[entry], np.flatnonzero(first))[np.cumsum(first) - 1] for end in (np.minimum, np.maximum)
+        )
+        turns *= ~readings.table.last & (np.abs(surprise - TURN * turns) < 1.5) & (high - low < TURN + 0.1)
         if turns.any():
-            wrapped[entry] = float(np.pi * np.round((state[entry].min() + state[entry].max()) / TURN))
+            wrapped[entry] = float(np.pi * np.round(np.median((low + high)[turns != 0]) / TURN))
             state[entry] -= TURN * since_start(turns)
     for entry in layout.quaternions:
         parts = state[entry : entry + 4]
@@ -150,12 +160,13 @@ def _resets(readings: Readings, unbroken: np.ndarray, simulator: Simulator | Non
     for entry in rates or range(len(readings.state)):
         position = readings.state[entry]
         if rates:
-            speed = np.abs(readings.state[rates[entry]])
-            reach = (
-                3 * readings.interval * np.maximum(np.maximum(speed, np.roll(speed, -1)), np.sqrt(np.mean(speed**2)))
-            )
-            surprise = np.abs(onward(position) - readings.expected_change(entry))
-            jumped |= surprise > reach + 8 * np.quantile(surprise[sample], 0.9) + 0.02
+            speed, change = np.abs(readings.state[rates[entry]]), onward(position)
+            # A fast logger repeats a slow sensor's reading, and a coarse encoder moves in whole counts.
+            stale = np.maximum(readings.interval, readings.layout.period or 0)
+            count = np.quantile(moves, 0.1) if len(moves := np.abs(change[sample][change[sample] != 0])) > 3 else 0
+            reach = 3 * stale * np.maximum(np.maximum(speed, np.roll(speed, -1)), np.sqrt(np.mean(speed**2)))
+            surprise = np.abs(change - readings.expected_change(entry))
+            jumped |= surprise > reach + 8 * np.quantile(surprise[sample], 0.9) + 2 * count + 0.02
         else:
             change = np.abs(onward(position))
             limit = max(8 * np.quantile(change[sample], 0.9), np.ptp(position) / 4)

@@ -19,24 +19,27 @@ def scored(steps: Transitions, task: Task) -> Transitions:
     return steps._replace(reward=reward, cost=cost, terminated=terminated | steps.terminated)
 
 
-def beginnings(recorded: Recorded, steps: Transitions, horizon: int) -> np.ndarray:
-    """Whether each stretch begins an episode. A hole just where an episode ends is a pause before the next."""
-    stretches = recorded.stretches
-    over = steps.terminated[stretches.last_rows] | (np.abs(stretches.lengths - horizon) <= max(SLACK * horizon, 1))
-    return recorded.fresh | np.roll(over, 1)
-
-
 def as_episodes(recorded: Recorded, task: Task) -> tuple[Episodes, np.ndarray]:
-    """Pieces of at most a horizon to learn from, and the states that the logged episodes began in."""
+    """Each ends where its log or the task ends it. Also gives the states that the logged episodes began in."""
     stretches, steps = recorded.stretches, scored(recorded.stretches.steps, task)
-    starts = steps.state[stretches.first_rows[beginnings(recorded, steps, task.horizon)]]
+    # A hole just where an episode ends is a pause before the next.
+    over = steps.terminated[stretches.last_rows] | (np.abs(stretches.lengths - task.horizon) <= _slack(task.horizon))
+    starts = steps.state[stretches.first_rows[recorded.fresh | np.roll(over, 1)]]
     # A logger runs on while the robot lies on the floor.
     if (lying := steps.terminated & np.roll(steps.terminated, 1) & (stretches.clocks > 0)).any():
         steps = steps.select(~lying)
-    whole = Episodes(steps)
-    pieces = whole.cut(task.horizon)
-    leftover = (whole.clocks[pieces.first_rows] > 0) & (pieces.lengths < task.horizon / 4) & ~pieces.failed(False)
-    return pieces.select(~leftover) if leftover.any() else pieces, starts
+    return Episodes(steps), starts
+
+
+def within_horizon(logs: Episodes, horizon: int) -> Episodes:
+    """Cut into episodes to learn from. A short leftover would pass for a whole one, and is dropped."""
+    pieces = logs.cut(horizon)
+    leftover = (logs.clocks[pieces.first_rows] > 0) & (pieces.lengths < horizon / 4) & ~pieces.failed(False)
+    return pieces.select(~leftover) if leftover.any() else pieces
+
+
+def _slack(horizon: int) -> float:
+    return max(SLACK * horizon, 1)
 
 
 class Logged(NamedTuple):
@@ -53,9 +56,9 @@ class Logged(NamedTuple):
 
 def as_trials(recorded: Recorded, steps: Transitions, horizon: int) -> Logged:
     """`steps` are the recorded ones, scored."""
-    stretches, begins = recorded.stretches, beginnings(recorded, steps, horizon)
+    stretches, begins = recorded.stretches, recorded.fresh
     ticks = np.ones(len(steps.state), int)
-    ticks[stretches.first_rows] += recorded.missed * ~begins
+    ticks[stretches.first_rows] += recorded.missed
     trials = Episodes(
         steps._replace(
             terminated=ticks < 0, truncated=np.isin(np.arange(len(ticks)), stretches.last_rows[np.roll(begins, -1)])
@@ -71,6 +74,6 @@ def as_trials(recorded: Recorded, steps: Transitions, horizon: int) -> Logged:
     last = within & ~(np.roll(within, -1) & ~trials.steps.ended)
     episodes = Episodes(steps._replace(truncated=last & ~steps.terminated).select(within))
     fell = steps.terminated[last]
-    stopped = ~fell & (clock[trials.last_rows] < horizon - max(SLACK * horizon, 1))
+    stopped = ~fell & (clock[trials.last_rows] < horizon - _slack(horizon))
     unseen = np.where(fell, clock[last], horizon) - episodes.lengths
     return Logged(episodes, unseen, stopped, int((~within).sum()))

@@ -19,6 +19,7 @@ from safeshift.data.files import kind_of, require_within_limits
 BLOCK = 8_000_000
 """Characters parsed at once. Small files are joined up to this, since each call of the parser costs a millisecond."""
 COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+TRUTH = {"false": "0", "true": "1"}
 DATE = r"^\d{4}-\d\d-\d\d[ T]\d"
 
 
@@ -44,7 +45,7 @@ class Table:
             text = self.text(bad[0], column)
             problem = f"is {text[:40]!r}, not a finite number" if text else "is empty, or the row is cut short"
             if re.fullmatch(r"[-+]?[\d.,]*\d[.,][\d.,]+", text):
-                problem += " with the decimal mark of the first rows"
+                problem += " with the decimal mark of the rest of the file"
             raise InputError(f"{self.place(bad[0], column)} {problem}")
 
 
@@ -124,12 +125,10 @@ def _chosen(values: Sequence[pl.Expr], episode: pl.Expr | None) -> list[pl.Expr]
     return [*numbers, label.alias("episode"), pl.col("file", "line").cast(pl.Int32)]
 
 
-def _number(cell: pl.Expr, kind: pl.DataType, decimal_comma: bool = False) -> pl.Expr:
+def _number(cell: pl.Expr, kind: pl.DataType) -> pl.Expr:
     """Dates and durations are in seconds."""
     if kind.is_temporal():
         return (cell.dt.total_nanoseconds() if kind == pl.Duration else cell.dt.epoch("ns")) / 1e9
-    if decimal_comma:  # a point there would be a mark of thousands, so it must not parse
-        cell = cell.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     return cell.cast(pl.Float64, strict=False)
 
 
@@ -222,9 +221,21 @@ def _parsed(pieces: list[_Piece], header: Header, wanted: Wanted, paths: dict[in
             f"{paths[long['file'][0]]}: row {long['line'][0]} has more cells than the header's {width}{hint}"
         )
     # Files that were joined end to end repeat their header.
-    repeated = pl.nth(indices[0]).eq_missing(header.names[indices[0]])
+    repeated = pl.all_horizontal(pl.nth(index).eq_missing(header.names[index]) for index in indices)
     cells = cells.filter(pl.any_horizontal(pl.col(*schema).is_not_null()) & ~repeated)
-    values = [_number(pl.nth(index), pl.String(), header.decimal_comma) for index in indices]
+    texts = [pl.nth(index) for index in indices]
+    if ('"' if header.separator == "," else ",") in text:
+        # Beside decimal commas a point would be a mark of thousands, so it must not parse.
+        commas = pl.any_horizontal(cell.str.contains(",", literal=True) for cell in texts).any().over("file")
+        cells = cells.with_columns(commas=commas)
+        texts = [pl.when("commas").then(cell.str.replace_many({".": "?", ",": "."})).otherwise(cell) for cell in texts]
+    if (
+        flags := [place for place, index in enumerate(indices) if folded(cells[0, index] or "") in TRUTH]
+        if len(cells)
+        else []
+    ):
+        texts = [cell.str.to_lowercase().replace(TRUTH) if place in flags else cell for place, cell in enumerate(texts)]
+    values = [_number(cell, pl.String()) for cell in texts]
     if cells.head(1).select(pl.nth(indices[0]).str.contains(DATE).any()).item():
         values[0] = _number(
             pl.nth(indices[0]).str.to_datetime(time_unit="ns", time_zone="UTC", strict=False), pl.Datetime()

@@ -19,10 +19,10 @@ from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
 from safeshift.data.arrays import distinct
 from safeshift.data.logs import read_logs
-from safeshift.data.scoring import as_episodes, scored
+from safeshift.data.scoring import as_episodes, scored, within_horizon
 from safeshift.problems import symmetry
 from safeshift.problems.definition import Definition
-from safeshift.problems.simulators import layout_for, limited, near, simulator_for
+from safeshift.problems.simulators import actuator_limits, layout_for, limited, near, simulator_for
 from safeshift.problems.spec import ProblemSpec
 from safeshift.problems.tasks import task_for
 from safeshift.sims.gym import EpisodicEnv, SettableEnv
@@ -38,8 +38,8 @@ class OwnProblem(BaseModel):
     spec: ProblemSpec
     file: str | None = None
     """The path of problem.toml from the run. None if the problem was defined in Python."""
-    has_cost: bool = True
-    """False if an environment supplies it."""
+    functions: list[str] = []
+    """Those that the user gave. An environment supplies the others."""
     wrapped: dict[int, float] = {}
     policy_view: View = PLAIN
     dynamics_view: View = PLAIN
@@ -59,6 +59,8 @@ class Assembled:
     own: OwnProblem | None = None
     limits: ActionRange | None = None
     """The actuators' own. A controller's range may be narrower."""
+    uncut: Episodes | None = None
+    """The logs before they were cut to the horizon."""
 
     def to_learn_from(self) -> "Assembled":
         """Without copies of episodes, which would pass for held-out ones, and with no more than learning can use."""
@@ -85,28 +87,37 @@ def assemble(
 ) -> Assembled:
     """`sets_state` names what will step the simulator from logged states. `earlier` has a former round's inputs."""
     simulator, spec = simulator_for(definition), definition.spec
-    layout, limits = layout_for(definition, simulator), simulator.actions
+    layout, limits = layout_for(definition, simulator), actuator_limits(simulator)
     if isinstance(simulator, EpisodicEnv) and sets_state:
         raise InputError(
             f"{sets_state} needs to set the simulator's state, which this environment does not allow. "
             "Give it get_state() and set_state(state), or train with ppo-lag, sac-lag or cpo"
         )
-    logs, starts, notes = None, None, []
-    earlier = earlier or {}
-    wrapped = dict(earlier.get("wrapped", ()))
+    earlier, hard_limits = earlier or {}, simulator.actions
+    if earlier and (earlier["simulator"].state_size, earlier["limits"].size) != (simulator.state_size, limits.size):
+        raise InputError(f"the earlier run has other states or actions than {definition.origin}")
+    if earlier and not np.isclose(earlier["period"] or 0, layout.period or 0):
+        raise InputError(
+            f"the earlier run has another control_period than {definition.origin}; train anew on all the logs"
+        )
+    parts, first_states, notes, wrapped = [], [], [], dict(earlier.get("wrapped", ()))
     if files and not isinstance(simulator, EpisodicEnv):
         recorded = read_logs(files, layout, limits, simulator, spec.logs)
         wrapped, notes = wrapped | recorded.wrapped, list(recorded.notes)
-        logs, starts = as_episodes(recorded, task_for(definition, simulator, wrapped, recorded.stretches.steps.state))
-    if earlier and (earlier["simulator"].state_size, earlier["limits"].size) != (simulator.state_size, limits.size):
-        raise InputError(f"the earlier run has other states or actions than {definition.origin}")
+        own_logs, own_starts = as_episodes(
+            recorded, task_for(definition, simulator, wrapped, recorded.stretches.steps.state)
+        )
+        parts, first_states = [own_logs], [own_starts]
     if earlier.get("logs") is not None:
-        former = Episodes(scored(earlier["logs"].steps, task_for(definition, simulator, wrapped, earlier["starts"])))
-        logs = former if logs is None else Episodes.join([former, logs])
-        starts = np.unique(np.vstack([each for each in (earlier["starts"], starts) if each is not None]), axis=0)
+        steps = earlier["logs"].steps
+        steps = steps._replace(terminated=steps.diverged, truncated=steps.ended)  # the present task decides anew
+        parts.insert(0, Episodes(scored(steps, task_for(definition, simulator, wrapped, earlier["starts"]))))
+        first_states = [np.unique(np.vstack([earlier["starts"], *first_states]), axis=0)]
+    whole = parts[0] if len(parts) == 1 else Episodes.join(parts) if parts else None
+    logs, starts = whole and within_horizon(whole, spec.task.horizon), first_states[0] if parts else None
     if logs is not None and spec.simulator.stay_near_logged_actions:
-        simulator = limited(simulator, near(logs.steps.action, limits))
-        notes += _narrowing(layout, simulator.actions, limits)
+        simulator = limited(simulator, near(logs.steps.action, hard_limits))
+        notes += _narrowing(layout, simulator.actions, hard_limits)
     if (endless := np.flatnonzero(np.isinf(simulator.actions.high - simulator.actions.low))).size:
         raise InputError(
             f"{definition.origin}: {layout.actuators[endless[0]]!r} has no limits; "
@@ -120,10 +131,10 @@ def assemble(
     if policy.ignore and not isinstance(simulator, EpisodicEnv):
         notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")
     own = OwnProblem(
-        spec=spec, has_cost="cost" in definition.functions, wrapped=wrapped, policy_view=policy, dynamics_view=dynamics
+        spec=spec, functions=sorted(definition.functions), wrapped=wrapped, policy_view=policy, dynamics_view=dynamics
     )
     return Assembled(
-        Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits
+        Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits, whole
     )
 
 

@@ -1,7 +1,6 @@
 """Importing the user's Python files, and naming the line when their code fails."""
 
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -11,22 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from safeshift.core.errors import InputError
+from safeshift.core.errors import InputError, blamed
 
 MODULE_NAME = "safeshift_users_module"
-
-
-@contextmanager
-def blamed(what: str, file: str | None = None) -> Iterator[None]:
-    """Turns any failure into one message, with the deepest line of `file` that it passed through."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        place = f"{file}, line {lines[-1]}: " if lines else ""
-        raise InputError(f"{place}{what} raised {type(error).__name__}: {' '.join(str(error).split())}") from error
 
 
 def guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -1,19 +1,20 @@
 """A problem as the user wrote it, in a file or in Python."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from safeshift.core.errors import InputError
+from safeshift.core.errors import InputError, blamed
 from safeshift.data.files import Patterns, listed
 from safeshift.data.toml_file import read_toml, validated
-from safeshift.problems.code import blamed, execute, guarded, importing_from
+from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
+from safeshift.sims.gym import copy_of
 
 TASK_FUNCTIONS = ("reward", "cost", "terminated", "start")
 
@@ -100,7 +101,7 @@ def define_problem(
 
 def functions_of(simulator: Any) -> dict[str, Callable[..., Any]]:
     if hasattr(simulator, "reset"):
-        return {"make_env": partial(copy.deepcopy, simulator)}
+        return {"make_env": partial(copy_of, simulator)}
     if not callable(simulator):
         raise InputError(f"a simulator is an MJCF file, a function or an environment, not {type(simulator).__name__}")
     return {"step": simulator}
@@ -118,9 +119,7 @@ def _functions_in(path: Path, names: dict[str, Any], role: str) -> dict[str, Cal
 
 
 def _maker_of(name: str) -> Callable[[], Any]:
-    import gymnasium
-
     with blamed(f"gymnasium.make({name!r})"):
         # The horizon is the time limit. The checker would refuse Safety-Gymnasium's step.
         env = gymnasium.make(name, disable_env_checker=True, max_episode_steps=-1)
-    return partial(copy.deepcopy, env)
+    return partial(copy_of, env)

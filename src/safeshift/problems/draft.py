@@ -34,7 +34,7 @@ PROBLEM = """\
 # Paths are relative to this file.
 [simulator]
 mjcf = {mjcf}
-control_period = {period:.6g}  # seconds between two actions of the controller
+control_period = {period:.8g}  # seconds between two actions of the controller
 
 [task]
 module = "task.py"
@@ -158,8 +158,9 @@ def _timing(files: Sequence[Path], time: str | None, episode: str | None, any_co
     if not len(intervals) or not 0 < (usual := np.median(intervals)) < 1:
         return USUAL_PERIOD, USUAL_HORIZON
     steady = intervals[np.abs(intervals - usual) < usual / 2]
-    # Exact stamps give an exact period, and jittered ones a round one.
-    digits = 6 if steady.std() < 1e-3 * usual else 2
-    period = float(f"{steady.mean():.{digits}g}") if usual >= SHORTEST_PERIOD else USUAL_PERIOD
+    # A round period or a round rate, whichever is nearer, unless the stamps are exact.
+    mean = steady.mean()
+    period = min(float(f"{mean:.2g}"), 1 / round(1 / mean), key=lambda period: abs(period - mean))
+    period = USUAL_PERIOD if usual < SHORTEST_PERIOD else mean if steady.std() < 1e-3 * usual else period
     steps = np.quantile(clock[table.last] - clock[table.first], 0.9) / period
     return period, round(steps) if 2 <= steps <= LONGEST_HORIZON else USUAL_HORIZON

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from safeshift.core.errors import InputError
+from safeshift.core.errors import InputError, blamed
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Simulator
-from safeshift.problems.code import blamed
 from safeshift.problems.definition import Definition
-from safeshift.sims.gym import EpisodicEnv, simulator_of
+from safeshift.sims.gym import EpisodicEnv, SettableEnv, simulator_of
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
@@ -41,7 +40,7 @@ def simulator_for(definition: Definition) -> Simulator:
         raise InputError(
             f"{definition.origin}: the state has {simulator.state_size} entries; the limit is {MOST_STATE_SIZE}"
         )
-    return limited(simulator, _hard_limits(definition, simulator.actions))
+    return limited(simulator, _hard_limits(definition, actuator_limits(simulator)))
 
 
 def layout_for(definition: Definition, simulator: Simulator) -> Layout:
@@ -55,7 +54,7 @@ def layout_for(definition: Definition, simulator: Simulator) -> Layout:
     return replace(
         plain,
         names=tuple(columns.state) if columns.state and len(columns.state) == size else plain.names,
-        period=spec.control_period,
+        period=spec.control_period or (simulator.period if isinstance(simulator, SettableEnv) else None),
         hinges=dict.fromkeys(spec.angles),
         quaternions=dict.fromkeys(spec.quaternions),
     )
@@ -70,16 +69,21 @@ def limited(simulator: Simulator, actions: ActionRange) -> Simulator:
 
 def near(logged: np.ndarray, limits: ActionRange) -> ActionRange:
     """The logs say nothing of far larger actions, and exploration on their scale would drown the useful ones."""
-    low, high = logged.min(axis=0), logged.max(axis=0)
+    low, high = np.clip([logged.min(axis=0), logged.max(axis=0)], limits.low, limits.high)
     whole = np.nan_to_num(limits.high - limits.low, posinf=1e-3)
     margin = WIDENING * np.maximum(high - low, LEAST_SPAN * whole)
     return ActionRange(np.maximum(low - margin, limits.low), np.minimum(high + margin, limits.high))
 
 
-def _hard_limits(definition: Definition, own: ActionRange) -> ActionRange:
-    spec, ends = definition.spec.simulator, []
+def actuator_limits(simulator: Simulator) -> ActionRange:
+    """What a log may hold, though the problem may allow a controller less."""
+    own = (replace(simulator, limits=None) if isinstance(simulator, MujocoSimulator) else simulator).actions
     unlimited = own.low >= own.high
-    widest = np.where(unlimited, -np.inf, own.low), np.where(unlimited, np.inf, own.high)
+    return ActionRange(np.where(unlimited, -np.inf, own.low), np.where(unlimited, np.inf, own.high))
+
+
+def _hard_limits(definition: Definition, own: ActionRange) -> ActionRange:
+    spec, ends, widest = definition.spec.simulator, [], (own.low, own.high)
     for key, given, usual in zip(
         ("action_low", "action_high"), (spec.action_low, spec.action_high), widest, strict=True
     ):

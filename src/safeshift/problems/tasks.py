@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Simulator
+from safeshift.core.protocols import Simulator, as_numbers
 from safeshift.core.task import Starts, Task
 from safeshift.problems.definition import Definition
 from safeshift.sims.gym import EpisodicEnv, SettableEnv
@@ -56,7 +56,10 @@ def _column_of(scores: Callable[..., np.ndarray], column: int) -> Callable[..., 
 
 def _starts(definition: Definition, simulator: Simulator, logged: np.ndarray | None) -> Starts:
     def own(rng: np.random.Generator, count: int) -> np.ndarray:
-        state, shape = np.asarray(definition.functions["start"](rng, count), float), (count, simulator.state_size)
+        state, shape = (
+            as_numbers("what start returns", definition.functions["start"](rng, count)),
+            (count, simulator.state_size),
+        )
         if state.shape != shape or not np.isfinite(state).all():
             raise InputError(f"start(rng, {count}) must return finite states of shape {shape}, not {state.shape}")
         return state

@@ -45,6 +45,7 @@ def measurements_of(run: Path) -> list[Measurement]:
 
 
 def deciding(measurements: list[Measurement], controller: Which) -> Measurement | None:
-    """The latest on the real system that reached a verdict, or else the latest there. A simulated one never is."""
+    """The latest on the real system, except that an undecided one does not undo a violation."""
     real = [each for each in measurements if each.controller == controller and each.result.measured_on == "real"]
-    return next(reversed([each for each in real if each.result.verdict != "undecided"] or real), None)
+    decided = [each for each in real if each.result.verdict != "undecided"]
+    return decided[-1] if decided and decided[-1].result.verdict == "violated" else next(reversed(real), None)

@@ -1,5 +1,6 @@
 """Gymnasium environments as simulators, with the cost in `info` or in Safety-Gymnasium's six-value step."""
 
+import copy
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from safeshift.core.errors import InputError
+from safeshift.core.errors import InputError, blamed
 from safeshift.core.protocols import ActionRange, Controller, Step
 from safeshift.sims.supplied import Supplied, checked_step
 
@@ -59,6 +60,16 @@ def _is_mujoco(core: Any) -> bool:
     return hasattr(core, "set_state") and hasattr(getattr(core, "data", None), "qpos")
 
 
+def copy_of(env: Any) -> Any:
+    """Gymnasium copies a MuJoCo environment by building it anew, which would lose any edit to its model."""
+    twin = copy.deepcopy(env)
+    if _is_mujoco(core := getattr(env, "unwrapped", None)):
+        vars(twin.unwrapped).update(
+            copy.deepcopy({key: x for key, x in vars(core).items() if key != "mujoco_renderer"})
+        )
+    return twin
+
+
 def _state_of(env: Any, observation: np.ndarray) -> np.ndarray:
     core = env.unwrapped
     if _is_mujoco(core):
@@ -84,10 +95,12 @@ class SettableEnv(Supplied):
     needs_cost: bool
     _scores: dict[bytes, np.ndarray] = field(default_factory=dict)
 
+    @blamed("the environment's reset")
     def start(self, rng: np.random.Generator, count: int) -> np.ndarray:
         seeds = rng.integers(2**31, size=count).tolist()
         return np.array([_state_of(self._env, self._env.reset(seed=seed)[0]) for seed in seeds])
 
+    @blamed("the environment's step")
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         env, next_state, scores = self._env, np.empty(state.shape), np.empty((len(state), SCORE_SIZE))
         key = state.tobytes() + action.tobytes()
@@ -110,6 +123,10 @@ class SettableEnv(Supplied):
         if (key := state.tobytes() + action.tobytes()) not in self._scores:
             self.step(state, action)
         return self._scores[key]
+
+    @property
+    def period(self) -> float | None:
+        return self._env.unwrapped.dt if _is_mujoco(self._env.unwrapped) else None
 
     def repeats_its_steps(self) -> bool:
         """Whether the state is all that a step depends on."""
@@ -153,12 +170,14 @@ class EpisodicEnv(Supplied):
     def observation_size(self) -> int:
         return self.state_size - self.EXTRA
 
+    @blamed("the environment's reset")
     def start(self, rng: np.random.Generator, count: int) -> np.ndarray:
         env = self._spare()
         self._idle.append(env)
         seeds = rng.integers(2**52, size=count).tolist()
         return np.array([np.r_[env.reset(seed=seed)[0], seed, np.zeros(1 + SCORE_SIZE)] for seed in seeds])
 
+    @blamed("the environment's step")
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         next_state, episodes = np.empty(state.shape), state[:, self.observation_size :][:, :2].tolist()
         going_on = {seed for seed, clock in episodes if clock}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import ActionRange, Step
+from safeshift.core.protocols import ActionRange, Step, as_numbers
 
 LARGEST = 1e10
 """A state beyond this has blown up, as it has for MuJoCo."""
@@ -31,7 +31,7 @@ class FunctionSimulator(Supplied):
     """From batches of states and actions to the states one control period later."""
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
-        next_state = np.asarray(self.function(state.copy(), action.copy()), float)
+        next_state = as_numbers("what step(state, action) returns", self.function(state.copy(), action.copy()))
         if next_state.shape != state.shape:
             raise InputError(f"step(state, action) returned shape {next_state.shape} for states of shape {state.shape}")
         return checked_step(state, next_state)

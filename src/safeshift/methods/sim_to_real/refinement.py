@@ -40,7 +40,7 @@ REFINER = PPOLagrangian(
 @dataclass(frozen=True)
 class Refinement:
     learner: PPOLagrangian = REFINER
-    """Its first noise level holds from scratch. A start from the logs gets the most that it can bear."""
+    """Its first noise level is replaced by the most that the starting policy can bear."""
     cloning: Cloning = field(default_factory=Cloning)
     draft_share: Share = 0.85
     """The share of training that may use a cheaper integration of the model."""
@@ -91,7 +91,6 @@ class Refinement:
             best, evidence = self.selection.choose(steps, sensing, task, course.judge, rng)
             return checkpoints[best], evidence
 
-        log_std = self.learner.log_std[0] if log_std is None else log_std
         start = None if first is None else Snapshot(0.0, 0, None, 0.0, first.scaler, first.policy)
         # With no gait to start from, a policy can run far over the budget, where costs saturate and teach nothing.
         rule = self.learner.multiplier

@@ -15,6 +15,7 @@ from safeshift.nets.policy import ClippedGaussian
 
 TRIAL_EPISODES = 8
 LOG_STD_LADDER = (-0.9, -1.2, -1.5, -1.8)
+SCRATCH_LADDER = (-0.7, -1.1, -1.5, -1.9)
 NOTABLE_SHARE = 0.12
 """Two returns count as alike if they differ by less than this share."""
 
@@ -40,8 +41,21 @@ class Trial:
 
 class WarmStart(NamedTuple):
     controller: PolicyController | None
-    log_std: float | None
+    log_std: float
     decision: str
+
+
+def _bearable_noise(trial: Trial, world: Simulator, rng: np.random.Generator) -> float:
+    """The most that does not by itself cost much. No policy could remove that cost, and the multiplier would soar."""
+
+    def cost_of(std: float) -> float:
+        def act(state: np.ndarray) -> np.ndarray:
+            return world.actions.to_physical(rng.normal(0, std, (len(state), world.actions.size)))
+
+        return run_episodes(trial.task, world, act, trial.starts).costs.mean()
+
+    limit = cost_of(0) + max(trial.task.budget, trial.task.max_step_cost)
+    return next((log_std for log_std in SCRATCH_LADDER if cost_of(np.exp(log_std)) <= limit), SCRATCH_LADDER[-1])
 
 
 def warm_start(clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.random.Generator) -> WarmStart:
@@ -56,7 +70,8 @@ def warm_start(clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.
     # A clone of more episodes has seen more ways to recover, which a few trials rarely show.
     controller, source = clones[np.flatnonzero(np.array(returns) >= best - NOTABLE_SHARE * abs(best))[-1]]
     if best <= idle + NOTABLE_SHARE * abs(idle):
-        return WarmStart(None, None, "Started from scratch: imitating the logs earned little more than doing nothing.")
+        decision = "Started from scratch: imitating the logs earned little more than doing nothing."
+        return WarmStart(None, _bearable_noise(trial, world, rng), decision)
     for log_std in LOG_STD_LADDER:
         policy = ClippedGaussian(controller.policy.net, np.full(actions.size, log_std, np.float32))
         controller = replace(controller, policy=policy)
