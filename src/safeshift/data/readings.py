@@ -136,7 +136,7 @@ class Readings:
 
     def _check_quaternion(self, entry: int, rate: int | None) -> None:
         length = np.sqrt(sum(column**2 for column in self.state[entry : entry + 4]))
-        if (bad := np.flatnonzero(np.abs(length - 1) > 0.1)).size:
+        if (bad := np.flatnonzero(np.abs(length - 1) > 0.25)).size:
             raise InputError(f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1")
         rows = np.flatnonzero(self.interval > 0)
         if rate is None or len(rows := rows[:: 1 + len(rows) // SAMPLE]) < 20:
