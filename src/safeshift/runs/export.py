@@ -18,6 +18,8 @@ from safeshift.runs.measurements import Which, deciding, measurements_of
 from safeshift.runs.onnx_graph import model_of
 
 MODEL, DESCRIPTION = "controller.onnx", "controller.json"
+SINGLE_DIFFERENCE = 2.5e-6
+"""Single precision is faster, and is used if it is this close, which leaves room for states that were not tried."""
 FAULTY_DIFFERENCE = 1e-3
 """As a share of half an actuator's range. Rounding to single precision stays far below it."""
 
@@ -42,8 +44,10 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     which = which_is_exported(run)
     controller = run.controller if which == "trained" else run.distilled
     assert isinstance(controller, PolicyController)
-    model = model_of(controller, run.coverage, np.float32 if single_precision else np.float64)
-    difference = _difference(model, controller, run)
+    for precision in (np.float32, np.float64):
+        model = model_of(controller, run.coverage, precision)
+        if (difference := _difference(model, controller, run)) <= SINGLE_DIFFERENCE or single_precision:
+            break
     measurement = deciding(measurements_of(run.path), which)
     result = None if measurement is None else measurement.result
     simulated = (run.record.evidence or {}).get("chosen" if which == "trained" else "distilled")
@@ -74,6 +78,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         "action_high": actions.high.tolist(),
         "control_period": layout.period,
         "budget": run.record.budget,
+        "computes_in": precision.__name__,
         "largest_difference": difference,
         "verdict": "undecided" if result is None else result.verdict,
         "measured": None if result is None else asdict(result),

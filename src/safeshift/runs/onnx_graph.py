@@ -1,4 +1,7 @@
-"""A controller as an ONNX graph, from the raw state to the physical action."""
+"""A controller as an ONNX graph, from the raw state to the physical action.
+
+A node costs about a microsecond whatever it does, so each affine map is a single one.
+"""
 
 from typing import Any
 
@@ -9,20 +12,19 @@ from onnx import TensorProto, helper, numpy_helper
 from safeshift.core.views import View
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.coverage import Coverage
-from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import SquashedGaussian
-from safeshift.nets.scaling import CLIP, Scaler
+from safeshift.nets.scaling import CLIP
 
 OPSET, IR_VERSION = 17, 8
 """Old enough for the runtimes that robots ship with."""
 
 
 class _Graph:
-    def __init__(self, precision: type) -> None:
+    def __init__(self, state_size: int) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._precision = precision
-        self._state = self("Cast", "state", to=helper.np_dtype_to_tensor_dtype(np.dtype(precision)))
+        self._state_size = state_size
+        self._precision: type = np.float32
 
     def __call__(self, operator: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
         """An input is the name of a value, or a constant."""
@@ -37,55 +39,66 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return self.constants[-1].name
 
-    def seen(self, view: View, columns: np.ndarray) -> str:
-        def entries(indices: Any) -> str:
-            return self("Gather", self._state, indices, axis=1)
+    def cast(self, x: str, precision: type, name: str | None = None) -> str:
+        """Later constants take this precision too."""
+        self._precision = precision
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(precision)), name=name)
 
-        parts = [self._state]
+    def lifted(self, state: str, view: View) -> str:
+        def entries(indices: Any) -> str:
+            return self("Gather", state, indices, axis=1)
+
+        parts = [state]
         if view.angles:
-            parts += [self(function, entries(view.angles)) for function in ("Sin", "Cos")]
+            angles = entries(view.angles)
+            parts += [self("Sin", angles), self("Cos", angles)]
         if view.quaternions:
             parts.append(self("Mul", *map(entries, view.factors)))
-        return self("Gather", self("Concat", *parts, axis=1) if parts[1:] else self._state, columns, axis=1)
+        return self("Concat", *parts, axis=1) if parts[1:] else state
 
-    def scaled(self, seen: str, scaler: Scaler) -> str:
-        return self("Clip", self("Div", self("Sub", seen, scaler.mean), scaler.scale), -CLIP, CLIP)
+    def standardised(self, lifted: str, view: View, columns: np.ndarray, middle: np.ndarray, unit: np.ndarray) -> str:
+        picks, unit = np.eye(len(view.lifted(np.zeros(self._state_size))))[:, columns], unit.astype(float)
+        return self("Gemm", lifted, picks / unit, -middle / unit)
 
-    def network(self, x: str, net: MLP, outputs: int) -> str:
+    def action(self, lifted: str, controller: PolicyController) -> str:
+        scaler, net, actions = controller.scaler, controller.policy.net, controller.actions
+        x = self("Clip", self.standardised(lifted, scaler.view, scaler.columns, scaler.mean, scaler.scale), -CLIP, CLIP)
         for weight, bias in zip(net.weights[:-1], net.biases[:-1], strict=True):
             x = self("Gemm", x, weight, bias)
             x = self("Mul", x, self("Sigmoid", x)) if net.activation == "silu" else self(net.activation.title(), x)
-        return self("Gemm", x, net.weights[-1][:, :outputs], net.biases[-1][:outputs])
+        weight, bias = net.weights[-1][:, : actions.size], net.biases[-1][: actions.size]
+        if isinstance(controller.policy, SquashedGaussian):
+            x, weight, bias = self("Tanh", self("Gemm", x, weight, bias)), np.eye(actions.size), 0
+        half = (actions.high - actions.low) / 2
+        x = self("Gemm", x, weight * half, bias * half + actions.low + half)
+        return self("Min", self("Max", x, actions.low), actions.high)
 
-    def novelty(self, coverage: Coverage) -> str:
-        seen, landmarks = self.seen(coverage.scaler.view, coverage.scaler.columns), coverage.landmarks
-        outward = self("Div", self("Abs", self("Sub", seen, coverage.middle)), coverage.reach)
-        x = self.scaled(seen, coverage.scaler)
+    def novelty(self, lifted: str, coverage: Coverage) -> None:
+        scaler, radius = coverage.scaler, coverage.radius
+        outward = self("Abs", self.standardised(lifted, scaler.view, scaler.columns, coverage.middle, coverage.reach))
+        x = self.standardised(lifted, scaler.view, scaler.columns, scaler.mean, scaler.scale * radius)
+        x, landmarks = self("Clip", x, -CLIP / radius, CLIP / radius), coverage.landmarks / radius
         squares = self("Gemm", x, -2 * landmarks.T, np.sum(landmarks**2, axis=1))
         least = self("Add", self("ReduceMin", squares, axes=[1]), self("ReduceSumSquare", x, axes=[1]))
-        distance = self("Div", self("Sqrt", self("Abs", least)), coverage.radius)
-        return self("ReduceMax", self("Concat", outward, distance, axis=1), axes=[1], keepdims=0)
+        ratios = self("Concat", outward, self("Sqrt", self("Abs", least)), axis=1)
+        self("ReduceMax", ratios, axes=[1], keepdims=0, name="novelty")
 
 
 def model_of(controller: PolicyController, coverage: Coverage | None, precision: type) -> onnx.ModelProto:
-    """Its input and outputs are in single precision, whatever it computes in."""
-    graph, scaler, actions = _Graph(precision), controller.scaler, controller.actions
-    unit = graph.network(
-        graph.scaled(graph.seen(scaler.view, scaler.columns), scaler), controller.policy.net, actions.size
-    )
-    if isinstance(controller.policy, SquashedGaussian):
-        unit = graph("Tanh", unit)
-    action = graph("Add", graph("Mul", unit, (actions.high - actions.low) / 2), (actions.high + actions.low) / 2)
-    graph("Cast", graph("Min", graph("Max", action, actions.low), actions.high), to=TensorProto.FLOAT, name="action")
-    shapes: dict[str, list[str | int]] = {"action": ["batch", actions.size]}
+    """Its input and outputs are in single precision, whatever the action is computed in."""
+    graph = _Graph(controller.state_size)
+    lifted = graph.lifted(graph.cast("state", precision), controller.scaler.view)
+    graph.cast(graph.action(lifted, controller), np.float32, "action")
+    shapes: dict[str, list[str | int]] = {"action": ["batch", controller.actions.size]}
     if coverage is not None:
-        graph("Cast", graph.novelty(coverage), to=TensorProto.FLOAT, name="novelty")
+        view = coverage.scaler.view
+        shared = (view.angles or view.quaternions) and view == controller.scaler.view
+        graph.novelty(graph.cast(lifted, np.float32) if shared else graph.lifted("state", view), coverage)
         shapes["novelty"] = ["batch"]
     state = helper.make_tensor_value_info("state", TensorProto.FLOAT, ["batch", controller.state_size])
     outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()]
     whole = helper.make_graph(graph.nodes, "controller", [state], outputs, graph.constants)
-    model = helper.make_model(
-        whole, producer_name="safeshift", opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
-    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(whole, producer_name="safeshift", opset_imports=opsets, ir_version=IR_VERSION)
     onnx.checker.check_model(model, full_check=True)
     return model

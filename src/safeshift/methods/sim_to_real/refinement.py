@@ -46,7 +46,7 @@ class Refinement:
     """The share of training that may use a cheaper integration of the model."""
     draft_tolerance: NonNegativeFloat = 0.2
     """The largest error of a draft's step, as a share of a usual step."""
-    scratch_urgency: NonNegativeFloat = 5.0
+    scratch_urgency: NonNegativeFloat = 3.0
     """How much faster the multiplier may rise if training starts from scratch."""
     encore_share: NonNegativeFloat = 0.5
     """How much longer to train, once, if the best checkpoint is over budget or often ends early."""
