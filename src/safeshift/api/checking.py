@@ -14,6 +14,7 @@ from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.grounded import corrected
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.diagnosis import action_delay, excitation, velocity_errors
+from safeshift.runs.machine import computing_on
 from safeshift.runs.training import OnProgress, Progress
 
 FEW_STEPS_PER_ENTRY = 100
@@ -41,6 +42,7 @@ class Checkup:
     warnings: list[str]
 
 
+@computing_on()
 def check(
     problem: ProblemName,
     *,

@@ -18,6 +18,7 @@ from safeshift.data.arrays import fingerprint
 from safeshift.methods.meta.catalogue import configure
 from safeshift.runs.directory import LogsRecord, Run, RunRecord
 from safeshift.runs.evaluation import Evaluation, measure
+from safeshift.runs.machine import Device, computing_on
 from safeshift.runs.measurements import keep
 from safeshift.runs.meta import MetaRun, Session, meta_train_into
 from safeshift.runs.training import OnProgress
@@ -52,6 +53,7 @@ def meta_train(
     start: str | Path | MetaRun | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    device: Device = "cpu",
     on_progress: OnProgress | None = None,
 ) -> MetaRun:
     """Train on a built-in family or a family.toml, offline, into the new directory `out`.
@@ -85,8 +87,9 @@ def meta_train(
         config=asdict(config),
         logs=LogsRecord(files=[file.name for file in files], episodes=len(logs), sha256=fingerprint(logs)),
         layout=layout,
+        device=device,
     )
-    with RunWriter.create(Path(out), record, {"family": problem, "start": first}) as writer:
+    with computing_on(device), RunWriter.create(Path(out), record, {"family": problem, "start": first}) as writer:
         return meta_train_into(writer, problem, config, first, on_progress)
 
 

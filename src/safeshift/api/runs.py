@@ -19,6 +19,7 @@ from safeshift.problems.assembly import Assembled
 from safeshift.problems.definition import functions_of
 from safeshift.problems.simulators import limited
 from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
+from safeshift.runs.machine import Device, computing_on
 from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.training import OnProgress, train_into
 from safeshift.runs.writer import RunWriter
@@ -41,6 +42,7 @@ def train(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     tensorboard: bool = False,
+    device: Device = "cpu",
     on_progress: OnProgress | None = None,
 ) -> Run:
     """Train a controller for a built-in task, a problem.toml or a `define_problem`, into the new directory `out`.
@@ -94,10 +96,12 @@ def train(
         problem=own,
         notes=assembled.notes,
         tensorboard=tensorboard,
+        device=device,
     )
-    with RunWriter.create(
-        Path(out), record, inputs_of(assembled), definition.sources if definition else None
-    ) as writer:
+    with (
+        computing_on(device),
+        RunWriter.create(Path(out), record, inputs_of(assembled), definition.sources if definition else None) as writer,
+    ):
         return with_simulator(train_into(writer, assembled.problem, config, on_progress), assembled)
 
 
@@ -110,7 +114,7 @@ def resume(
     """
     path = Path(run)
     if read_record(path).controller_sha256 is None:
-        with RunWriter.reopen(path) as writer:
+        with RunWriter.reopen(path) as writer, computing_on(writer.record.device):
             record = writer.record
             if record.controller_sha256 is None and record.kind == "meta":
                 inputs = read_checked(path / INPUTS, record.inputs_sha256)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import safeshift
 from safeshift.cli import output
@@ -124,6 +124,7 @@ def train(
     seed: int = 0,
     set: Settings = (),
     tensorboard: bool = False,
+    device: Literal["cpu", "gpu"] = "cpu",
 ) -> None:
     """Train a controller from a simulator and logs of the real system.
 
@@ -140,6 +141,7 @@ def train(
         seed: The training seed.
         set: Changes to the preset, as in learner.steps=100000. A run's run.json shows all the names.
         tensorboard: Also log the metrics for TensorBoard, in the run directory.
+        device: Where the networks learn. Physics always runs on the CPU.
     """
     with ProgressBars() as bars, resumable(out):
         run = safeshift.train(
@@ -155,6 +157,7 @@ def train(
             seed=seed,
             settings=settings_of(set),
             tensorboard=tensorboard,
+            device=device,
             on_progress=partial(bars.update, method),
         )
     conclude(run)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 
@@ -25,6 +25,7 @@ def train(
     start: EarlierRun = None,
     seed: int = 0,
     set: Settings = (),
+    device: Literal["cpu", "gpu"] = "cpu",
 ) -> None:
     """Train, offline, on logs that were gathered under several safety rules.
 
@@ -38,6 +39,7 @@ def train(
         start: An earlier meta run whose networks training begins from.
         seed: The training seed.
         set: Changes to the preset, as in learner.iterations=5000. A run's run.json shows all the names.
+        device: Where the networks learn. Physics always runs on the CPU.
     """
     with ProgressBars() as bars, resumable(out):
         run = safeshift.meta_train(
@@ -50,6 +52,7 @@ def train(
             start=start,
             seed=seed,
             settings=settings_of(set),
+            device=device,
             on_progress=partial(bars.update, method),
         )
     conclude(run)

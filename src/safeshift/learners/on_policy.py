@@ -236,10 +236,11 @@ class OnPolicyLearner(ABC):
         self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, Transitions]:
         """Observations, unclipped actions and steps, each (time, members, ...)."""
-        rows, actions = [], fleet.simulator.actions
+        # Equinox takes longer to bind a method than this one takes to run.
+        rows, actions, explore = [], fleet.simulator.actions, policy.explore
         for noise in rng.standard_normal((self.rollout_steps, self.members, actions.size), np.float32):
             observation = scaler(tutor.observe(fleet.state))
-            action = policy.explore(observation, noise)
+            action = explore(observation, noise)
             step = tutor.relabel(fleet.propose(actions.to_physical(action)))
             fleet.commit(step)
             rows.append((observation, action, step))

@@ -1,7 +1,9 @@
 """Deployed controllers. They run on NumPy and keep no memory between calls."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -48,7 +50,12 @@ class PolicyController(CheckedController):
 
     def _act(self, state: np.ndarray) -> np.ndarray:
         # In double precision, or rounding would set a strong actuator's action apart from the exported one's.
-        return self.actions.to_physical(self.policy.mode(self.scaler(state, np.float64)))
+        return self.actions.to_physical(self._mode(self.scaler(state, np.float64)))
+
+    @cached_property
+    def _mode(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Bound once, since Equinox takes longer to bind it than it takes to run."""
+        return self.policy.mode
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from pydantic import PositiveFloat, PositiveInt
 
+from safeshift.core.cores import in_parallel
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Array
 from safeshift.core.settings import Discount
@@ -107,7 +108,10 @@ class Regression:
             for mask in (~held_out, held_out)
         )
         start = start or self.untrained(rows.inputs.shape[1], rows.targets.shape[1], rng)
-        nets, updates = zip(*(self._fit_member(net, training, checking, rng) for net in start.members), strict=True)
+        work = zip(start.members, map(np.random.default_rng, rng.integers(2**63, size=len(start.members))), strict=True)
+        nets, updates = zip(
+            *in_parallel(lambda own: self._fit_member(own[0], training, checking, own[1]), work), strict=True
+        )
         return Ensemble(nets), list(updates)
 
     def _fit_member(self, start: MLP, training: Rows, checking: Rows, rng: np.random.Generator) -> tuple[MLP, int]:

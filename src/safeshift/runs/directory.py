@@ -63,6 +63,7 @@ class RunRecord(BaseModel):
     notes: list[str] = []
     """What was decided in reading the problem."""
     tensorboard: bool = False
+    device: Literal["cpu", "gpu"] = "cpu"
     inputs_sha256: str | None = None
     versions: dict[str, str] = Field(default_factory=_versions)
     seconds: float | None = None

@@ -1,7 +1,6 @@
 """A simulator on MuJoCo's native batch stepper."""
 
 import copy
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,15 +11,11 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from safeshift.core.cores import usable_cores
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import ActionRange, Step
 
 BATCH_ROWS = 256
-
-
-def usable_cores() -> int:
-    # MuJoCo's own count ignores the affinity mask that taskset and cluster schedulers set.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
