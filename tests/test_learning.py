@@ -73,8 +73,7 @@ def test_degenerate_statistics_stay_finite(method):
             1,
             SETTINGS[method] | {"learner.steps": 4096, "selection.episodes": [1], "selection.checkpoints": 1},
         )
-        controller = config.train(
-            Problem(task, STILL), np.random.default_rng(0), lambda _, snapshot, seen=snapshots: seen.append(snapshot)
-        ).controller
+        journal = Journal(lambda _, snapshot, seen=snapshots: seen.append(snapshot))
+        controller = config.train(Problem(task, STILL), np.random.default_rng(0), journal).controller
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshots))
         assert np.isfinite(controller.act(np.zeros(1))).all()

@@ -126,7 +126,7 @@ def test_a_task_with_no_safe_episode_is_reported(toml, tmp_path, capsys):
     ("old", "new", "message"),
     [
         ("budget = 10\n", "", "budget: Field required"),
-        ("budget", "budgit", "budgit: Extra inputs"),
+        ("budget", "budgit", "budgit: unknown key"),
         ("budget = 10", "budget = true", "budget: Input should be a valid number"),
         ("budget = 10", "budget = 10,5", "is not TOML"),
         ("horizon = 40", "horizon = 39", "task_0.npz: the episode from row 0 has 40 steps, more than horizon = 39"),

@@ -26,6 +26,7 @@ def compare(planner, deployed):
 
 def test_dasars_paths_agree_and_avoid_the_hazard(tmp_path):
     settings = {"learner.steps": 96_000, "inverse_model.max_updates": 2000, "judge.max_updates": 1000}
+    settings |= {"distillation.updates": 500, "distillation.hidden": [32, 32]}
     run = safeshift.train("toy", out=tmp_path, method="dasar", settings=settings)
     simulated_cost, real_cost, distance = compare(run.controller.planner, run.controller)
     assert max(simulated_cost, real_cost) <= 0.1

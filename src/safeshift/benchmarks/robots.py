@@ -1,6 +1,7 @@
-"""DASaR's four robot tasks (its appendix B.1), on Gymnasium's v5 models."""
+"""DASaR's four robot tasks (its appendix B.1) and one of Safety-Gymnasium's, on Gymnasium's v5 models."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
@@ -18,6 +19,19 @@ CHEETAH_SPEED_LIMIT = 2.1
 def cheetah() -> tuple[Task, MujocoSimulator]:
     """Run at up to 2.1 m/s."""
     return _robot("cheetah", "half_cheetah.xml", 5, bonus=0, start_noise=0.1, speed_limit=CHEETAH_SPEED_LIMIT)
+
+
+def cheetah_velocity() -> tuple[Task, MujocoSimulator]:
+    """Run at up to 3.2096 m/s, by the rules of Safety-Gymnasium's HalfCheetahVelocity-v1."""
+    task, system = cheetah()
+
+    def reward(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> np.ndarray:
+        return task.reward(state, action, next_state) - 0.1 * np.sum(action**2, axis=1)
+
+    def cost(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict[str, np.ndarray]:
+        return {"speed": task.reward(state, action, next_state) > 3.2096}
+
+    return replace(task, name="cheetah-velocity", reward=reward, cost=cost, horizon=1000, budget=25), system
 
 
 def hopper() -> tuple[Task, MujocoSimulator]:

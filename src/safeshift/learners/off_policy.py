@@ -7,7 +7,6 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.journal import Carried, Journal
-from safeshift.core.protocols import Array
 from safeshift.core.rollout import Fleet
 from safeshift.data.replay import Replay
 from safeshift.learners.multiplier import Multiplier
@@ -21,11 +20,6 @@ from safeshift.nets.scaling import Moments, Scaler
 
 SNAPSHOTS = 200
 _store = jax.jit(Replay.add, donate_argnums=0)
-
-
-@jax.jit
-def _explore(policy: SquashedGaussian, scaler: Scaler, state: Array, noise: Array) -> Array:
-    return policy.explore(scaler(state), noise)
 
 
 def train_off_policy(
@@ -49,18 +43,21 @@ def train_off_policy(
     now.state = learner.init(rng, now.scaler.size, actions.size, shaping or Shaping())
     if start is not None:
         now.state = now.state._replace(policy=trainable(start[1]), average_policy=start[1])
+    now.acting = now.state.policy.parameters
     iterations = max(1, learner.steps // fleet.size)
     capacity = min(learner.replay_steps // fleet.size, iterations)
     for done in (journal or Journal()).iterations(iterations, rng, now, fleet, moments, reward_scale):
         iteration, fraction = done + 1, (done + 1) / iterations
         noise = rng.standard_normal((fleet.size, actions.size), np.float32)
-        action = np.asarray(_explore(now.state.policy.parameters, now.scaler, fleet.state, noise))
+        action = now.acting.explore(now.scaler(fleet.state), noise)
         step = fleet.propose(actions.to_physical(action))
         step, labels = label(step) if label else (step, None)
         fleet.commit(step)
 
         cost = critic_cost(task, step, learner.fall_cost)
         row = Experience(step.state, action, step.next_state, step.reward, cost, step.terminated, step.ended, labels)
+        # The fleet acts one update behind, on NumPy, so that it steps while JAX is still learning.
+        now.acting = jax.device_get(now.state.policy.parameters)
         now.replay = _store(now.replay or Replay.empty(row, capacity), row)
         if prior is None:
             now.reward_unit = reward_scale.update(step.reward)

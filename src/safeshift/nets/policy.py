@@ -50,16 +50,19 @@ class SquashedGaussian(eqx.Module):
         return output.__array_namespace__().tanh(output[..., : output.shape[-1] // 2])
 
     def explore(self, observation: Array, noise: Array) -> Array:
-        return self.sample(observation, noise)[0]
+        return noise.__array_namespace__().tanh(self._unsquashed(observation, noise)[0])
 
     def sample(self, observation: Array, noise: Array) -> tuple[Array, Array]:
         """An action and its log density, from standard normal `noise`."""
-        mean, raw_std = jnp.split(self.net(observation), 2, axis=-1)
-        low, high = LOG_STD_RANGE
-        log_std = low + (high - low) * jax.nn.sigmoid(raw_std + 1)
-        unsquashed = mean + jnp.exp(log_std) * noise
+        unsquashed, log_std = self._unsquashed(observation, noise)
         log_slope = 2 * (math.log(2) - unsquashed - jax.nn.softplus(-2 * unsquashed))
         return jnp.tanh(unsquashed), gaussian_log_density(noise, log_std) - log_slope.sum(axis=-1)
+
+    def _unsquashed(self, observation: Array, noise: Array) -> tuple[Array, Array]:
+        output, (low, high) = self.net(observation), LOG_STD_RANGE
+        xp, size = output.__array_namespace__(), noise.shape[-1]
+        log_std = low + (high - low) * (0.5 + 0.5 * xp.tanh(0.5 * (output[..., size:] + 1)))
+        return output[..., :size] + xp.exp(log_std) * noise, log_std
 
 
 Policy = ClippedGaussian | SquashedGaussian
