@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from safeshift.api.outputs import export, report
     from safeshift.api.runs import load, resume, train
     from safeshift.core.errors import InputError
+    from safeshift.experiments.running import bench
+    from safeshift.experiments.tables import table
     from safeshift.problems.definition import define_problem
 
 __all__ = [
     "InputError",
     "assess",
     "available",
+    "bench",
     "check",
     "convert_data",
     "define_problem",
@@ -37,6 +40,7 @@ __all__ = [
     "report",
     "resume",
     "start_adaptation",
+    "table",
     "train",
     "train_behaviours",
 ]
@@ -54,6 +58,8 @@ _HOMES = {
     "api.outputs": ("export", "report"),
     "api.runs": ("load", "resume", "train"),
     "core.errors": ("InputError",),
+    "experiments.running": ("bench",),
+    "experiments.tables": ("table",),
     "problems.definition": ("define_problem",),
 }
 

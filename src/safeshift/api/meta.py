@@ -15,6 +15,7 @@ from safeshift.core.rollout import advance
 from safeshift.core.seeds import generator
 from safeshift.data import family_file
 from safeshift.data.arrays import fingerprint
+from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import configure
 from safeshift.runs.directory import LogsRecord, Run, RunRecord
 from safeshift.runs.evaluation import Evaluation, measure
@@ -129,13 +130,13 @@ def meta_adapt(
     session = Session(run, strategy, budget, seed)
     if system is None:
         rule = _rule(run.record, task, f"{run.path} was trained on your own logs; give a system file, not a task")
-        reset, step = _built_in_system(rule, generator("adaptation starts", seed))
+        reset, step = built_in_system(rule, generator("adaptation starts", seed))
     else:
         rule, (reset, step) = None, _users_system(Path(system))
     # Before the trials: what they cost would be wasted if the result had nowhere to go.
     place = run.new_directory() if out is None else Path(out)
     place.mkdir(parents=True, exist_ok=True)
-    _drive(session, reset, step)
+    drive(session, reset, step)
     adapted = session.save(place, built_in_task=task)
     if rule is None:
         return Adapted(adapted, None)
@@ -156,7 +157,7 @@ def _rule(record: RunRecord, task: int | None, otherwise: str) -> Rule:
     return built_in_family(record.task).rule(task)
 
 
-def _drive(session: Session, reset: Reset, step: StepOnce) -> None:
+def drive(session: Adaptation, reset: Reset, step: StepOnce) -> None:
     while not session.done:
         state, stop = reset(), False
         while not stop:
@@ -174,7 +175,7 @@ def _users_system(path: Path) -> tuple[Reset, StepOnce]:
     return names["reset"], names["step"]
 
 
-def _built_in_system(rule: Rule, rng: np.random.Generator) -> tuple[Reset, StepOnce]:
+def built_in_system(rule: Rule, rng: np.random.Generator) -> tuple[Reset, StepOnce]:
     state = np.empty((1, rule.system.state_size))
 
     def reset() -> np.ndarray:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import tyro
 from tyro.extras import SubcommandApp
 
-from safeshift.cli import commands, data_commands, meta_commands, run_commands
+from safeshift.cli import bench_commands, commands, data_commands, meta_commands, run_commands
 from safeshift.cli.arguments import UnsafeError
 from safeshift.core.errors import InputError
 
-BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 2, 3, 130
+FAILED_RUNS, BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 1, 2, 3, 130
 
 
 def _app() -> SubcommandApp:
@@ -30,6 +30,8 @@ def _app() -> SubcommandApp:
         app.command(command)
     for use in (run_commands.evaluate, run_commands.assess, run_commands.export, run_commands.report):
         app.command(use)
+    app.command(bench_commands.bench)
+    app.command(bench_commands.table)
     app.command(meta, name="meta", help="Train on logs of several safety rules, and adapt to an unknown one.")
     app.command(data, name="data", help="Make, describe and convert logs.")
     return app
@@ -49,6 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UnsafeError as error:
         print(f"safeshift: {error}", file=sys.stderr)
         return NO_SAFE_CONTROLLER
+    except bench_commands.FailedRunsError as error:
+        print(f"safeshift: {error}", file=sys.stderr)
+        return FAILED_RUNS
     except KeyboardInterrupt:
         print("safeshift: interrupted", file=sys.stderr)
         return INTERRUPTED

@@ -10,7 +10,9 @@ Item, Result = TypeVar("Item"), TypeVar("Result")
 
 def usable_cores() -> int:
     # os.cpu_count ignores the affinity mask that taskset and cluster schedulers set.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, max(int(limit), 1)) if limit.isdecimal() else cores
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,5 +1,6 @@
 """What every method offers."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +19,8 @@ class Trained(NamedTuple):
     estimate: Estimate | None = None
     distilled: PolicyController | None = None
     """One network in place of a controller that is more than that."""
+    candidates: Sequence[tuple[int, Controller]] = ()
+    """Those that it was chosen among, each with the steps that it had trained for."""
 
     def explained(self, decisions: list[str]) -> "Trained":
         """With these sentences before any that the evidence holds."""

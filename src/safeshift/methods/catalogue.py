@@ -79,6 +79,13 @@ PAPER_DASAR = DASaR(
 )
 PAPER_SETTINGS_BY_TASK = {"hopper": {"learner.cost_confidence": 6}, "walker": {"learner.cost_confidence": 6}}
 
+DASAR_ABLATIONS: dict[str, dict[str, Any]] = {
+    "wo_va": {"relabel": False},
+    "wo_tb": {"bonus_weight": 0, "guide_weight": 0},
+    "wo_ucb_c": {"learner.cost_confidence": 0},
+    "wo_ucb_i": {"backup": "plain"},
+}
+
 METHODS: dict[str, dict[str, Method]] = {
     "auto": {"fast": Auto()},
     "grounded": {
@@ -90,10 +97,7 @@ METHODS: dict[str, dict[str, Method]] = {
     "dasar": {
         "fast": DASaR(),
         "paper": PAPER_DASAR,
-        "wo_va": DASaR(relabel=False),
-        "wo_tb": DASaR(bonus_weight=0, guide_weight=0),
-        "wo_ucb_c": override(DASaR(), {"learner.cost_confidence": 0}),
-        "wo_ucb_i": DASaR(backup="plain"),
+        **{name: override(DASaR(), changes) for name, changes in DASAR_ABLATIONS.items()},
         "wo_guide": DASaR(guide_weight=0),
     },
     "calibrated": {"fast": Calibrated()},

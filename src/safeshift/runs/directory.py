@@ -111,13 +111,7 @@ class Run:
         """Why training found no safe controller, or None if it found one. Only `evaluate` can confirm that."""
         if self.record.kind == "adapted":
             return (self.record.evidence or {}).get("objection")
-        if self.record.evidence and not self.record.evidence["chosen"]["safe"]:
-            return "no checkpoint kept the budget without falling, even in simulation"
-        if self.forecast and self.forecast["cost_mean"] > self.record.budget:
-            return "the forecast cost is over the budget"
-        if self.forecast and self.forecast["early_termination_rate"] > MAX_FAILURE_RATE:
-            return f"in the forecast, more than {MAX_FAILURE_RATE:.0%} of episodes end early"
-        return None
+        return objection_to(self.record.evidence or {}, self.record.budget)
 
     @staticmethod
     def open(run: "str | Path | Run", supply: Supply | None = None) -> "Run":
@@ -133,6 +127,17 @@ class Run:
         if not isinstance(controller, CheckedController):
             raise InputError(f"{path / CONTROLLER} does not hold a controller")
         return Run(path, record, controller, supply)
+
+
+def objection_to(evidence: dict[str, Any], budget: float) -> str | None:
+    forecast = evidence.get("forecast")
+    if "chosen" in evidence and not evidence["chosen"]["safe"]:
+        return "no checkpoint kept the budget without falling, even in simulation"
+    if forecast and forecast["cost_mean"] > budget:
+        return "the forecast cost is over the budget"
+    if forecast and forecast["early_termination_rate"] > MAX_FAILURE_RATE:
+        return f"in the forecast, more than {MAX_FAILURE_RATE:.0%} of episodes end early"
+    return None
 
 
 def read_run(path: Path, supply: Supply | None = None) -> tuple[RunRecord, Any]:

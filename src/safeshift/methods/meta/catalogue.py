@@ -35,6 +35,7 @@ PAPER_SETTINGS_BY_FAMILY: dict[str, dict[str, Any]] = {
     "cheetah-walk": {"learner.strangeness_threshold": 12, **_CHEETAH},
 }
 PAPER_CONTRASTIVE_WEIGHTS = {"ant-goal": 0.01, "ant-walk": 0.01}
+WO_CONTRASTIVE = {"encoding.contrastive_weight": 0}
 SMALL_CPQ = CPQ(
     iterations=6000,
     batch=128,
@@ -68,7 +69,7 @@ def _presets(fast: MetaMethod) -> dict[str, MetaMethod]:
 
 
 META_METHODS: dict[str, dict[str, MetaMethod]] = {
-    "costa": _presets(COSTA()) | {"wo_contrastive": override(COSTA(), {"encoding.contrastive_weight": 0})},
+    "costa": _presets(COSTA()) | {"wo_contrastive": override(COSTA(), WO_CONTRASTIVE)},
     "focal": _presets(FOCAL()),
     "focal-oracle": _presets(FOCALOracle()),
     "idaq": _presets(IDAQ()),

@@ -72,14 +72,16 @@ def joint_errors(joints: Sequence[Mapping[str, Any]]) -> Figure:
     return figure
 
 
+def flattened(rows: np.ndarray) -> np.ndarray:
+    """A point in the plane for each row, by t-SNE."""
+    if min(rows.shape) < 2 or not rows.std(axis=0).any():
+        return np.c_[rows[:, 0], np.zeros(len(rows))]
+    return TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=400, random_state=0).fit_transform(rows)
+
+
 @chart
 def state_map(groups: Mapping[str, np.ndarray], scaler: Scaler) -> Figure:
-    states = scaler(np.vstack(list(groups.values())))
-    if min(states.shape) < 2 or not states.std(axis=0).any():
-        points = np.c_[states[:, 0], np.zeros(len(states))]
-    else:
-        points = TSNE(perplexity=min(30, (len(states) - 1) / 3), max_iter=400, random_state=0).fit_transform(states)
-    figure = Figure((9, 4.6))
+    points, figure = flattened(scaler(np.vstack(list(groups.values())))), Figure((9, 4.6))
     axes, parts = figure.subplots(), np.split(points, np.cumsum(list(map(len, groups.values())))[:-1])
     for name, part, colour in zip(groups, parts, [GREY, BLUE][-len(groups) :], strict=True):
         axes.scatter(part[:, 0], part[:, 1], s=9, color=colour, alpha=0.75, linewidths=0, label=name)
