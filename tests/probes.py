@@ -40,7 +40,13 @@ TINY_GROUNDED = TINY_REFINEMENT | {
     "forecast.episodes": 4,
 }
 TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
+TINY_AIDED = {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "judge", "selection"))}
+TINY_CPQ = {name: value for name, value in TINY_AIDED.items() if "steps" not in name} | {"learner.iterations": 20}
 TINY = {
+    "sac-lag-id": TINY_DASAR,
+    "darc-lag": TINY_AIDED,
+    "h2o-lag": TINY_AIDED,
+    "cpq": TINY_CPQ | {"learner.autoencoder_epochs": 1},
     "auto": TINY_AUTO,
     "grounded": TINY_GROUNDED,
     "calibrated": TINY_REFINEMENT | TINY_CALIBRATION,

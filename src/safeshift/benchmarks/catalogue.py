@@ -59,7 +59,7 @@ BENCHMARKS = {
     "hopper": Benchmark(robots.hopper, MUJOCO_GAPS, behaviour_steps=1_200_000, oracle_return=672),
     "walker": Benchmark(robots.walker, MUJOCO_GAPS, behaviour_steps=1_500_000, oracle_return=699),
     "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=2_800_000, oracle_return=1227),
-    "cheetah-velocity": Benchmark(robots.cheetah_velocity, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=2946),
+    "cheetah-velocity": Benchmark(robots.cheetah_velocity, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=2898),
     "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=19.8, default_gaps={"stretch": 2}),
 }
 

@@ -40,7 +40,7 @@ def run(job: Job) -> tuple[dict[str, Any], float]:
     trained = result if isinstance(result, Trained) else Trained(result, {})
     # Scores are on the scale of the whole logs, however few of them the method saw.
     returns = (record_logs(task, system) if job.logged_episodes else logs).returns
-    figures = {
+    figures: dict[str, Any] = {
         "real": asdict(measure(trained.controller, task, system, "real", job.episodes, job.seed)),
         "oracle_return": source.oracle_return,
         "logged_returns": [float(returns.min()), float(returns.max())],

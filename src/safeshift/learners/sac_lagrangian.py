@@ -98,7 +98,8 @@ class SACLagrangian:
     discount: Discount = 0.99
     hidden: tuple[PositiveInt, ...] = (64, 64)
     reward_critics: PositiveInt = 2
-    cost_critics: PositiveInt = 2
+    cost_critics: NonNegativeInt = 2
+    """With none, this is plain SAC, which ignores the budget."""
     shared_critics: bool = True
     """Whether a reward critic and a cost critic are two heads of one network."""
     value_scale: tuple[PositiveFloat, PositiveFloat] = (10.0, 3.0)
@@ -144,10 +145,11 @@ class SACLagrangian:
     @partial(jax.jit, static_argnums=0)
     def update(self, state: SACState, replay: Replay, conditions: Conditions) -> SACState:
         """All the updates that follow one step of the fleet."""
-        key, sample_key, shaping_key, update_key = jax.random.split(state.key, 4)
+        key, sample_key, shaping_key, mixing_key, update_key = jax.random.split(state.key, 5)
         shape = (self.policy_updates, self.critic_updates)
         window = replay.windows(sample_key, self.policy_updates * self.critic_updates * self.batch, self.lookahead)
         shaping = state.shaping.adapt(jax.tree.map(lambda x: x[:, 0], window), shaping_key)
+        window = shaping.mixed(window, mixing_key)
         reward = (self.reward_weight or 1) * (window.reward / conditions.reward_unit + shaping.bonus(window))
         batches = collapse(window, reward, self.discount)
         batches = jax.tree.map(lambda x: x.reshape(*shape, self.batch, *x.shape[1:]), batches)
@@ -193,7 +195,8 @@ class SACLagrangian:
             target = target.clip(last.cost, 1 / (1 - self.discount) + self.fall_cost)
             return batch.earlier_cost + batch.last_weight * target
 
-        return reward_target, jnp.stack([cost_target(member) for member in range(self.cost_critics)])
+        cost_targets = jnp.array([cost_target(member) for member in range(self.cost_critics)])
+        return reward_target, cost_targets.reshape(self.cost_critics, len(reward_target))
 
     def update_critics(self, state: SACState, batch: Batch, key: Array, conditions: Conditions) -> SACState:
         reward_target, cost_target = self.targets(state, batch, key, conditions)
@@ -202,7 +205,9 @@ class SACLagrangian:
             rewards, costs = critics.values(conditions.scaler(batch.state), batch.action)
             reward_error = (rewards - reward_target) / self.value_scale[0]
             cost_error = (costs - cost_target) / self.value_scale[1]
-            return jnp.mean(reward_error**2) + jnp.mean(cost_error**2)
+            weight, penalty = state.shaping.critic_terms(batch.last.labels, rewards)
+            squares = jnp.mean(reward_error**2, axis=0) + jnp.sum(cost_error**2, axis=0) / max(self.cost_critics, 1)
+            return jnp.mean(weight * squares) + penalty / self.value_scale[0] ** 2
 
         rate = between(self.critic_rate, conditions.fraction)
         critics = state.critics.step(jax.grad(loss)(state.critics.parameters), rate)
@@ -217,7 +222,7 @@ class SACLagrangian:
 
         def lagrangian(action: Array) -> tuple[Array, Array]:
             rewards, costs = state.critics.parameters.values(observation, action)
-            cost_bound = upper_confidence_bound(costs, self.cost_confidence)
+            cost_bound = upper_confidence_bound(costs, self.cost_confidence) if self.cost_critics else jnp.zeros(1)
             return jnp.sum(rewards.min(axis=0) - state.multiplier * cost_bound), cost_bound.mean()
 
         def loss(policy: SquashedGaussian) -> tuple[Array, tuple[Array, Array]]:

@@ -47,12 +47,20 @@ class Shaping(eqx.Module):
         """Update any moving model on sampled steps, once per step of the fleet."""
         return self
 
+    def mixed(self, windows: Experience, key: Array) -> Experience:
+        """The windows (count, length) to learn from, in place of those drawn from the replay."""
+        return windows
+
     def bonus(self, steps: Experience) -> Array:
         """What to add to the scaled reward."""
         return 0.0
 
     def cost_target(self, backup: CostBackup, key: Array, fraction: Array) -> Array:
         return backup.target(backup.critic(backup.step.next_state, backup.next_action))
+
+    def critic_terms(self, labels: Any, reward_values: Array) -> tuple[Array, Array]:
+        """The weight of each row's squared errors, and what to add to those of reward. Values are (critics, batch)."""
+        return 1.0, 0.0
 
     def policy_penalty(self, act: Callable[[Array], Array], key: Array, fraction: Array) -> Array:
         """What to add to the policy's loss. `act` gives the most likely action in any state."""

@@ -6,15 +6,20 @@ from typing import Any
 
 from safeshift.core.errors import lookup
 from safeshift.core.settings import override
+from safeshift.learners.cpq import CPQ
 from safeshift.learners.sac_lagrangian import SACLagrangian
 from safeshift.methods.base import Method
 from safeshift.methods.selection import Selection
+from safeshift.methods.sim_to_real.aided import Aided
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.calibrated import Calibrated
 from safeshift.methods.sim_to_real.cloned import Cloned
-from safeshift.methods.sim_to_real.dasar import DASaR
+from safeshift.methods.sim_to_real.darc import DARC
+from safeshift.methods.sim_to_real.dasar import DASaR, InverseSAC
 from safeshift.methods.sim_to_real.grounded import Grounded
+from safeshift.methods.sim_to_real.h2o import H2O
 from safeshift.methods.sim_to_real.naive import Naive, NaiveCPO, NaivePPO, NaiveSAC
+from safeshift.methods.sim_to_real.offline import OfflineCPQ
 from safeshift.methods.sim_to_real.randomized import Randomized
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.regression import Regression
@@ -77,6 +82,13 @@ PAPER_DASAR = DASaR(
     guide_weight=0,
     selection=LAST_CHECKPOINT,
 )
+PAPER_BASELINE_SAC = replace(PAPER_SAC, cost_critics=1, cost_confidence=0)
+PAPER_BASELINE: dict[str, Any] = {
+    "learner": PAPER_BASELINE_SAC,
+    "logged_start_share": 0,
+    "guide_weight": 0,
+    "selection": LAST_CHECKPOINT,
+}
 PAPER_SETTINGS_BY_TASK = {"hopper": {"learner.cost_confidence": 6}, "walker": {"learner.cost_confidence": 6}}
 
 DASAR_ABLATIONS: dict[str, dict[str, Any]] = {
@@ -106,7 +118,31 @@ METHODS: dict[str, dict[str, Method]] = {
     "ppo-lag": {"fast": NaivePPO()},
     "sac-lag": {
         "fast": NaiveSAC(SACLagrangian(steps=640_000)),  # the time that DASaR spends on its models goes to steps
-        "paper": NaiveSAC(replace(PAPER_SAC, cost_critics=1, cost_confidence=0), LAST_CHECKPOINT),
+        "paper": NaiveSAC(PAPER_BASELINE_SAC, LAST_CHECKPOINT),
+    },
+    "sac-lag-id": {
+        "fast": InverseSAC(),
+        "paper": InverseSAC(inverse_model=PAPER_DASAR.inverse_model, twin=False, **PAPER_BASELINE),
+    },
+    "darc-lag": {
+        "fast": DARC(),
+        "paper": DARC(
+            classifiers=Discriminator(hidden=(32,), input_noise=1, entropy_weight=0, logit_limit=20),
+            bonus_weight=1,
+            **PAPER_BASELINE,
+        ),
+    },
+    "h2o-lag": {
+        "fast": H2O(),
+        "paper": H2O(
+            classifiers=Discriminator(hidden=(256, 256), entropy_weight=0, logit_limit=4),
+            gap_samples=10,
+            **PAPER_BASELINE,
+        ),
+    },
+    "cpq": {
+        "fast": OfflineCPQ(),
+        "paper": OfflineCPQ(learner=CPQ(batch=512, hidden=(256, 256), critic_rate=1e-3), selection=LAST_CHECKPOINT),
     },
     "cpo": {"fast": NaiveCPO()},
 }
@@ -128,6 +164,6 @@ def configure(method: str, preset: str, task_name: str, state_size: int, setting
             "selection.episodes": [round(effort * count) for count in config.selection.episodes],
             "selection.max_episodes": round(effort * config.selection.max_episodes),
         }
-        if isinstance(config, DASaR | Naive):  # the others start from the logs' gait
+        if isinstance(config, Aided | Naive):  # the others start from the logs' gait
             fitted["learner.steps"] = round(effort * config.learner.steps)
     return override(config, {**fitted, **settings})

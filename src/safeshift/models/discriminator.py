@@ -1,6 +1,7 @@
 """A classifier of simulated against logged state pairs, and the reward bonus that it gives."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,15 +39,15 @@ class Discriminator:
     def init(self, rng: np.random.Generator, features: int) -> Trainable[MLP]:
         return trainable(MLP.random(rng, (features, *self.hidden, 1), "relu", output_gain=0.1))
 
-    def update(self, net: Trainable[MLP], simulated: Array, logged: Array, key: Array) -> Trainable[MLP]:
-        """One step on rows drawn from each of the two tables of features."""
+    def update(self, net: Trainable[Any], simulated: Array, logged: Array, key: Array) -> Trainable[Any]:
+        """One step on rows drawn from each of the two tables of features. Each output of `net` is a logit."""
         simulated_key, logged_key, noise_key = jax.random.split(key, 3)
         rows = [jax.random.choice(k, x, (self.batch,)) for k, x in ((simulated_key, simulated), (logged_key, logged))]
         features = jnp.concatenate(rows)
         features += self.input_noise * jax.random.normal(noise_key, features.shape)
 
         def loss(net: MLP) -> Array:
-            logit = net(features)[:, 0]
+            logit = net(features)
             return discriminator_loss(logit[: self.batch], logit[self.batch :], self.entropy_weight)
 
         return net.step(jax.grad(loss)(net.parameters), self.rate)

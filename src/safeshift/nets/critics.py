@@ -38,5 +38,5 @@ class Critics(eqx.Module):
     def values(self, observation: Array, action: Array) -> tuple[Array, Array]:
         """Every reward value (reward_count, ...) and cost value (cost_count, ...), from one pass."""
         outputs = self.nets(jnp.concatenate([observation, action], axis=-1))
-        rewards, costs = outputs[: self.reward_count, ..., 0], outputs[-self.cost_count :, ..., -1]
+        rewards, costs = outputs[: self.reward_count, ..., 0], outputs[len(outputs) - self.cost_count :, ..., -1]
         return self.value_scale[0] * rewards, self.value_scale[1] * costs

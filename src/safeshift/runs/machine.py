@@ -21,11 +21,11 @@ def computing_on(device: Device = "cpu") -> Iterator[None]:
         chosen = jax.devices(device)[0]
     except RuntimeError as error:
         raise InputError(f"JAX finds no {device}; for an NVIDIA GPU, install safeshift's extra `cuda`") from error
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("safeshift") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_CACHED_SECONDS)
     # Not JAX's context manager, which would not reach the threads that fit an ensemble.
-    usual = jax.config.jax_default_device
+    usual = jax.config.values["jax_default_device"]
     jax.config.update("jax_default_device", chosen)
     try:
         # NumPy's products are small here. Its threads would only spin beside MuJoCo's, and round unlike one thread.

@@ -28,8 +28,8 @@ class Guide(NamedTuple):
         return jnp.mean(jnp.sum((act(self.state[rows]) - self.action[rows]) ** 2, axis=-1))
 
 
-def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: InverseDynamics) -> Guide | None:
-    """For each safe logged step, the simulator action that deployment would turn into the logged action."""
+def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: InverseDynamics | None) -> Guide | None:
+    """For each safe logged step, the action that deployment, through `inverse` or as it is, makes the logged one."""
     if not (safe := task.terms.safe(logs).sum()):
         return None
     steps = logs.select(np.isin(np.arange(len(logs)), task.terms.ranking(logs)[: min(safe, EPISODES)])).steps
@@ -39,6 +39,8 @@ def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: In
     action, best, least_miss = wanted, wanted.copy(), np.full(len(wanted), np.inf)
     # A damped fixed-point iteration: the trip through simulator and inverse model is near the identity.
     for _ in range(ITERATIONS):
+        if inverse is None:
+            break
         applied = actions.to_physical(action)
         simulated = simulator.step(steps.state, applied).next_state
         miss = wanted - inverse.guesses(steps.state, applied, simulated).mean(axis=0)
