@@ -11,7 +11,7 @@ from safeshift.learners.cpo import constrained_step
 from safeshift.learners.multiplier import Multiplier, MultiplierRule
 from safeshift.learners.on_policy import Rollout, advantages
 from safeshift.learners.ppo_lagrangian import clipped_surrogate
-from safeshift.learners.sac_lagrangian import Conditions, SACLagrangian, collapse, upper_confidence_bound
+from safeshift.learners.sac_lagrangian import Chance, Conditions, SACLagrangian, collapse, upper_confidence_bound
 from safeshift.learners.shaping import Experience, Shaping
 from safeshift.learners.signals import critic_cost
 from safeshift.nets.mlp import MLP, activate
@@ -64,6 +64,10 @@ def test_the_squashed_density_integrates_to_one():
     assert np.trapezoid(np.exp(log_density), action[:, 0]) == pytest.approx(1, abs=1e-3)
 
 
+def chance(rows):
+    return Chance(np.random.default_rng(0).standard_normal((rows, 1), np.float32), jax.random.key(0))
+
+
 def test_advantages_bootstrap_at_a_time_limit_but_not_at_a_fall():
     signal = np.broadcast_to(np.array([1.0, 0.5]), (2, 4, 2))
     flags = (np.stack([first, np.zeros(4, bool)]) for first in (TERMINATED, ENDED))
@@ -77,7 +81,7 @@ def test_sac_targets_bootstrap_at_a_time_limit_but_not_at_a_fall():
     learner = SACLagrangian(discount=0.9, initial_temperature=1e-12)
     state = sac_with_constant_critics(learner, [(10, 2), (20, 4)])
     window = experience((4, 2), 1, 0.5, np.c_[TERMINATED, np.zeros(4, bool)], np.c_[ENDED, np.zeros(4, bool)])
-    reward, cost = learner.targets(state, collapse(window, window.reward, 0.9), jax.random.key(0), CONDITIONS)
+    reward, cost = learner.targets(state, collapse(window, window.reward, 0.9), chance(4), CONDITIONS)
     np.testing.assert_allclose(reward, [1 + 0.9 + 0.81 * 10, 1 + 0.9 * 10, 1, 1], rtol=1e-6)
     np.testing.assert_allclose(cost, [[0.95 + 0.81 * q, 0.5 + 0.9 * q, 0.5, 0.5] for q in (2, 4)], rtol=1e-6)
 
@@ -88,7 +92,7 @@ def test_entropy_enters_the_reward_target_only():
     # A standard deviation of exp(-5), around 0, where tanh has slope 1.
     state = state._replace(policy=state.policy._replace(parameters=SquashedGaussian(constant_net([0, -50]))))
     window = experience((20_000, 1), 0, 0)
-    reward, cost = learner.targets(state, collapse(window, window.reward, 0.9), jax.random.key(0), CONDITIONS)
+    reward, cost = learner.targets(state, collapse(window, window.reward, 0.9), chance(20_000), CONDITIONS)
     assert reward.mean() == pytest.approx(0.9 * 2 * stats.norm(0, np.exp(-5)).entropy(), rel=0.01)
     assert not cost.any()
 
@@ -119,7 +123,7 @@ def test_the_papers_multiplier_follows_the_bound_whatever_the_batch(batch, fract
     learner = SACLagrangian(critic_multiplier_rate=0.01, cost_confidence=2)
     state = sac_with_constant_critics(learner, [(0, 6), (0, 8)])
     conditions = CONDITIONS._replace(fraction=fraction)
-    state = learner.update_policy(state, np.zeros((batch, 1), np.float32), jax.random.key(0), conditions)
+    state = learner.update_policy(state, np.zeros((batch, 1), np.float32), chance(batch), conditions)
     assert state.multiplier == pytest.approx(expected)  # 0.01 * (7 + 2 * 1 - 5), after the warm-up
 
 

@@ -20,7 +20,7 @@ from safeshift.learners.signals import FALL_COST
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.critics import Critics
 from safeshift.nets.mlp import MLP
-from safeshift.nets.policy import SquashedGaussian
+from safeshift.nets.policy import SquashedGaussian, standard_normal
 from safeshift.nets.scaling import Scaler
 
 # Gentler than PPO's: critics that learn from a replay answer a change of multiplier later.
@@ -56,6 +56,13 @@ class Batch(NamedTuple):
     earlier_cost: Array  # discounted, without the last step's
     last_weight: Array  # the discount on the last step
     last: Experience
+
+
+class Chance(NamedTuple):
+    """What is random in one update."""
+
+    noise: Array  # standard normal, (batch, action_size)
+    key: Array  # for the shaping
 
 
 def collapse(window: Experience, reward: Array, discount: float) -> Batch:
@@ -145,7 +152,7 @@ class SACLagrangian:
     @partial(jax.jit, static_argnums=0)
     def update(self, state: SACState, replay: Replay, conditions: Conditions) -> SACState:
         """All the updates that follow one step of the fleet."""
-        key, sample_key, shaping_key, mixing_key, update_key = jax.random.split(state.key, 5)
+        key, sample_key, shaping_key, mixing_key, noise_key, update_key = jax.random.split(state.key, 6)
         shape = (self.policy_updates, self.critic_updates)
         window = replay.windows(sample_key, self.policy_updates * self.critic_updates * self.batch, self.lookahead)
         shaping = state.shaping.adapt(jax.tree.map(lambda x: x[:, 0], window), shaping_key)
@@ -154,20 +161,23 @@ class SACLagrangian:
         batches = collapse(window, reward, self.discount)
         batches = jax.tree.map(lambda x: x.reshape(*shape, self.batch, *x.shape[1:]), batches)
 
-        def critic_step(state: SACState, work: tuple[Batch, Array]) -> tuple[SACState, None]:
+        def critic_step(state: SACState, work: tuple[Batch, Chance]) -> tuple[SACState, None]:
             return self.update_critics(state, *work, conditions), None
 
-        def policy_step(state: SACState, work: tuple[Batch, Array]) -> tuple[SACState, None]:
-            batches, keys = work
-            state, _ = jax.lax.scan(critic_step, state, (batches, keys[1:]))
-            return self.update_policy(state, batches.state[0], keys[0], conditions), None
+        def policy_step(state: SACState, work: tuple[Batch, Chance]) -> tuple[SACState, None]:
+            batches, (noise, keys) = work
+            state, _ = jax.lax.scan(critic_step, state, (batches, Chance(noise[1:], keys[1:])))
+            return self.update_policy(state, batches.state[0], Chance(noise[0], keys[0]), conditions), None
 
-        keys = jax.random.split(update_key, (self.policy_updates, self.critic_updates + 1))
-        state, _ = jax.lax.scan(policy_step, state._replace(shaping=shaping, key=key), (batches, keys))
+        # Drawn outside the loop, where XLA would compute it again for each of its uses.
+        draws = (self.policy_updates, self.critic_updates + 1)
+        noise = standard_normal(noise_key, (*draws, *batches.action.shape[2:]))
+        chances = Chance(noise, jax.random.split(update_key, draws))
+        state, _ = jax.lax.scan(policy_step, state._replace(shaping=shaping, key=key), (batches, chances))
         average = optax.incremental_update(state.policy.parameters, state.average_policy, self.averaging_rate)
         return state._replace(average_policy=average)
 
-    def targets(self, state: SACState, batch: Batch, key: Array, conditions: Conditions) -> tuple[Array, Array]:
+    def targets(self, state: SACState, batch: Batch, chance: Chance, conditions: Conditions) -> tuple[Array, Array]:
         """The reward critics' target (batch,) and each cost critic's own (cost_critics, batch): Eqs. 8 and 9."""
         scaler, policy, critics, last = (
             conditions.scaler,
@@ -175,8 +185,7 @@ class SACLagrangian:
             state.target_critics,
             batch.last,
         )
-        noise_key, shaping_key = jax.random.split(key)
-        noise = jax.random.normal(noise_key, batch.action.shape)
+        noise, shaping_key = chance
         next_action, log_density = policy.sample(scaler(last.next_state), noise)
         next_value = critics.values(scaler(last.next_state), next_action)[0].min(axis=0)
         soft_value = next_value - jnp.exp(state.log_temperature.parameters) * log_density
@@ -198,8 +207,8 @@ class SACLagrangian:
         cost_targets = jnp.array([cost_target(member) for member in range(self.cost_critics)])
         return reward_target, cost_targets.reshape(self.cost_critics, len(reward_target))
 
-    def update_critics(self, state: SACState, batch: Batch, key: Array, conditions: Conditions) -> SACState:
-        reward_target, cost_target = self.targets(state, batch, key, conditions)
+    def update_critics(self, state: SACState, batch: Batch, chance: Chance, conditions: Conditions) -> SACState:
+        reward_target, cost_target = self.targets(state, batch, chance, conditions)
 
         def loss(critics: Critics) -> Array:
             rewards, costs = critics.values(conditions.scaler(batch.state), batch.action)
@@ -214,11 +223,9 @@ class SACLagrangian:
         targets = optax.incremental_update(critics.parameters, state.target_critics, self.target_rate)
         return state._replace(critics=critics, target_critics=targets)
 
-    def update_policy(self, state: SACState, states: Array, key: Array, conditions: Conditions) -> SACState:
+    def update_policy(self, state: SACState, states: Array, chance: Chance, conditions: Conditions) -> SACState:
         scaler, fraction = conditions.scaler, conditions.fraction
-        noise_key, shaping_key = jax.random.split(key)
-        action_size = len(state.average_policy.net.biases[-1]) // 2
-        observation, noise = scaler(states), jax.random.normal(noise_key, (len(states), action_size))
+        observation, (noise, shaping_key) = scaler(states), chance
 
         def lagrangian(action: Array) -> tuple[Array, Array]:
             rewards, costs = state.critics.parameters.values(observation, action)
@@ -236,7 +243,7 @@ class SACLagrangian:
 
         gradient, (entropy, cost_bound) = jax.grad(loss, has_aux=True)(state.policy.parameters)
         rate = between(self.policy_rate, fraction)
-        surplus_entropy = entropy - action_size * between(self.target_entropy, fraction)
+        surplus_entropy = entropy - noise.shape[-1] * between(self.target_entropy, fraction)
         multiplier = state.multiplier
         if self.critic_multiplier_rate is not None:
             ascent = self.critic_multiplier_rate * (cost_bound - conditions.budget)

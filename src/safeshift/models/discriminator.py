@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from safeshift.core.protocols import Array
 from safeshift.nets.adam import Trainable, trainable
 from safeshift.nets.mlp import MLP
+from safeshift.nets.policy import standard_normal
 
 
 def discriminator_loss(simulated_logit: Array, logged_logit: Array, entropy_weight: float) -> Array:
@@ -44,7 +45,7 @@ class Discriminator:
         simulated_key, logged_key, noise_key = jax.random.split(key, 3)
         rows = [jax.random.choice(k, x, (self.batch,)) for k, x in ((simulated_key, simulated), (logged_key, logged))]
         features = jnp.concatenate(rows)
-        features += self.input_noise * jax.random.normal(noise_key, features.shape)
+        features += self.input_noise * standard_normal(noise_key, features.shape)
 
         def loss(net: MLP) -> Array:
             logit = net(features)

@@ -12,6 +12,11 @@ from safeshift.nets.mlp import MLP
 LOG_STD_RANGE = (-5.0, 1.0)
 
 
+def standard_normal(key: Array, shape: tuple[int, ...]) -> Array:
+    # Flat, because a short last axis keeps XLA from using vector instructions.
+    return jax.random.normal(key, (math.prod(shape),)).reshape(shape)
+
+
 def gaussian_log_density(noise: Array, log_std: Array) -> Array:
     """Log density of mean + std * noise, summed over the last axis."""
     return jnp.sum(-0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi), axis=-1)
@@ -55,7 +60,8 @@ class SquashedGaussian(eqx.Module):
     def sample(self, observation: Array, noise: Array) -> tuple[Array, Array]:
         """An action and its log density, from standard normal `noise`."""
         unsquashed, log_std = self._unsquashed(observation, noise)
-        log_slope = 2 * (math.log(2) - unsquashed - jax.nn.softplus(-2 * unsquashed))
+        size = jnp.abs(unsquashed)
+        log_slope = 2 * (math.log(2) - size - jnp.log(1 + jnp.exp(-2 * size)))
         return jnp.tanh(unsquashed), gaussian_log_density(noise, log_std) - log_slope.sum(axis=-1)
 
     def _unsquashed(self, observation: Array, noise: Array) -> tuple[Array, Array]:

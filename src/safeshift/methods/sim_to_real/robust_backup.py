@@ -1,5 +1,6 @@
 """DASaR's three robust cost targets. Each takes the worst case over a box of action errors."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -26,9 +27,10 @@ def simulated_target(backup: CostBackup, successors: Successors) -> Array:
 
 def sampled_target(backup: CostBackup, radius: Array, samples: int, key: Array) -> Array:
     """Eq. 63: the worst of sampled errors in the next action."""
-    error = radius * jax.random.uniform(key, (samples, *radius.shape), minval=-1, maxval=1)
-    state = jnp.broadcast_to(backup.step.next_state, (samples, *backup.step.next_state.shape))
-    return backup.target(backup.critic(state, (backup.next_action + error).clip(-1, 1)).max(axis=0))
+    draws = jax.random.uniform(key, (samples * radius.size,), minval=-1, maxval=1)
+    actions = (backup.next_action + radius * draws.reshape(samples, *radius.shape)).clip(-1, 1)
+    # One sample at a time, so that the hidden layers stay in the processor's cache.
+    return backup.target(jax.lax.map(partial(backup.critic, backup.step.next_state), actions).max(axis=0))
 
 
 def first_order_target(backup: CostBackup, radius: Array) -> Array:
