@@ -44,7 +44,14 @@ class Job(BaseModel):
 
     @property
     def name(self) -> str:
-        words = [self.problem, self.gap, f"{self.level:g}" if self.level else "", self.method, self.variant, str(self.seed)]
+        words = [
+            self.problem,
+            self.gap,
+            f"{self.level:g}" if self.level else "",
+            self.method,
+            self.variant,
+            str(self.seed),
+        ]
         digest = hashlib.sha256(json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True).encode())
         return re.sub(r"[^\w.-]", "-", "_".join(filter(None, words)))[:120] + f"_{digest.hexdigest()[:8]}"
 
