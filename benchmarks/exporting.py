@@ -3,16 +3,14 @@
 python benchmarks/exporting.py RECORDS.jsonl RUN ...
 """
 
-import json
 import sys
 import tempfile
 import time
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from measure import commit
+from measure import append
 
 import safeshift
 from safeshift.runs.directory import Run
@@ -37,7 +35,6 @@ def figures(run):
     distilled, states = exported.controller == "distilled", np.random.default_rng(0).choice(run.extras["logged"], CALLS)
     record = {
         **{key: getattr(run.record, key) for key in ("task", "gaps", "method", "seed")},
-        "commit": commit(),
         "largest_difference": exported.largest_difference,
         "onnx_microseconds": microseconds(lambda x: session.run(None, {"state": x}), states[:, None].astype("f4")),
         "act_microseconds": microseconds(safeshift.load(run.path, distilled=distilled).act, states),
@@ -49,6 +46,4 @@ def figures(run):
 
 if __name__ == "__main__":
     for path in sys.argv[2:]:
-        line = json.dumps(figures(Run.open(path)))
-        with Path(sys.argv[1]).open("a") as records:
-            print(line, file=records)
+        append(sys.argv[1], figures(Run.open(path)))

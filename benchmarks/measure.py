@@ -6,6 +6,7 @@ Everything after the file goes to `safeshift train`. Pin the process to one core
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -26,6 +27,11 @@ def commit() -> str:
     return output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
 
 
+def append(file: str | Path, record: dict) -> None:
+    with Path(file).open("a") as records:
+        print(json.dumps(record | {"commit": commit()}), file=records)
+
+
 def measure(arguments: list[str]) -> dict:
     with tempfile.TemporaryDirectory() as run:
         started = time.perf_counter()
@@ -39,7 +45,7 @@ def measure(arguments: list[str]) -> dict:
     return {
         "arguments": arguments,
         **{key: record[key] for key in ("task", "gaps", "method", "preset", "seed")},
-        "commit": commit(),
+        "cores": len(os.sched_getaffinity(0)),
         "seconds": round(seconds),
         "peak_megabytes": round(peak_megabytes),
         "exit_code": training.returncode,
@@ -49,6 +55,4 @@ def measure(arguments: list[str]) -> dict:
 
 
 if __name__ == "__main__":
-    line = json.dumps(measure(sys.argv[2:]))
-    with Path(sys.argv[1]).open("a") as records:
-        print(line, file=records)
+    append(sys.argv[1], measure(sys.argv[2:]))

@@ -7,7 +7,6 @@ The user's model has twice the gravity. The result is measured on the built-in t
 """
 
 import argparse
-import json
 import tempfile
 import time
 from dataclasses import asdict
@@ -15,7 +14,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from measure import commit
+from measure import append
 
 import safeshift
 from safeshift.benchmarks.catalogue import benchmark
@@ -64,6 +63,5 @@ if __name__ == "__main__":
         run = safeshift.train(problem, out=Path(folder, "run"), seed=options.seed)
         seconds = round(time.perf_counter() - started)
     real = measure(run.controller, *benchmark(options.robot).build(), "real", 400, 0)
-    record = {"task": options.robot, "reward_scale": options.reward_scale, "seed": options.seed, "commit": commit()}
-    with options.records.open("a") as records:
-        print(json.dumps(record | {"seconds": seconds, "decisions": run.decisions, "real": asdict(real)}), file=records)
+    record = {"task": options.robot, "reward_scale": options.reward_scale, "seed": options.seed}
+    append(options.records, record | {"seconds": seconds, "decisions": run.decisions, "real": asdict(real)})

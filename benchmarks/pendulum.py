@@ -7,14 +7,13 @@ one and no logs. The controller is judged in the published one.
 """
 
 import argparse
-import json
 import tempfile
 import time
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-from measure import commit
+from measure import append
 
 import safeshift
 
@@ -63,7 +62,7 @@ def figures(logs, seed, oracle, folder):
     run = safeshift.train(posed, out=folder / "run", method=method, seed=seed)
     seconds = round(time.perf_counter() - started)
     judged = safeshift.evaluate(run, problem=posed, mjcf=published, episodes=200)
-    record = {"model": "published" if oracle else "rough", "method": method, "seed": seed, "commit": commit()}
+    record = {"model": "published" if oracle else "rough", "method": method, "seed": seed}
     return record | {"seconds": seconds, "velocity_rmse": errors, "published": asdict(judged)}
 
 
@@ -75,6 +74,4 @@ if __name__ == "__main__":
     parser.add_argument("--oracle", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        line = json.dumps(figures(options.logs.resolve(), options.seed, options.oracle, Path(folder)))
-    with options.records.open("a") as records:
-        print(line, file=records)
+        append(options.records, figures(options.logs.resolve(), options.seed, options.oracle, Path(folder)))

@@ -1,4 +1,4 @@
-"""Run in OmniSafe's own environment, by `peers.py`. Prints one line of JSON.
+"""Run in OmniSafe's own environment, by `side_by_side.py`. Prints one line of JSON.
 
 omnisafe_run.py race ALGORITHM SECONDS SEED    # at its defaults, until it has a safe return of 2500 or time is up
 omnisafe_run.py updates                        # SAC-Lag's updates per second

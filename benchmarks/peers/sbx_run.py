@@ -1,4 +1,4 @@
-"""Run in SBX's own environment, by `peers.py`. Prints its SAC's updates per second as one line of JSON."""
+"""Run in SBX's own environment, by `side_by_side.py`. Prints its SAC's updates per second as one line of JSON."""
 
 import json
 import time

@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from safeshift.api.datasets import convert_data, describe_data
     from safeshift.api.demo import demo
     from safeshift.api.drafting import init
-    from safeshift.api.listing import available
     from safeshift.api.measuring import assess, evaluate
     from safeshift.api.meta import meta_adapt, meta_train, start_adaptation
     from safeshift.api.outputs import export, report
     from safeshift.api.runs import load, resume, train
     from safeshift.core.errors import InputError
+    from safeshift.experiments.listing import available
     from safeshift.experiments.running import bench
     from safeshift.experiments.tables import table
     from safeshift.problems.definition import define_problem
@@ -52,12 +52,12 @@ _HOMES = {
     "api.datasets": ("convert_data", "describe_data"),
     "api.demo": ("demo",),
     "api.drafting": ("init",),
-    "api.listing": ("available",),
     "api.measuring": ("assess", "evaluate"),
     "api.meta": ("meta_adapt", "meta_train", "start_adaptation"),
     "api.outputs": ("export", "report"),
     "api.runs": ("load", "resume", "train"),
     "core.errors": ("InputError",),
+    "experiments.listing": ("available",),
     "experiments.running": ("bench",),
     "experiments.tables": ("table",),
     "problems.definition": ("define_problem",),

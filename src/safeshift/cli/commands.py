@@ -44,7 +44,7 @@ def demo(out: Path | None = None, seed: int = 0) -> None:
 
 
 def list_built_ins(json: bool = False) -> None:
-    """List the built-in tasks, gaps, families, methods, presets and strategies.
+    """List the built-in tasks, gaps, families, methods, presets, strategies and suites.
 
     Args:
         json: Print JSON.

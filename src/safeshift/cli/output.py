@@ -51,6 +51,10 @@ def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
         ([name, m["summary"], ", ".join(m["presets"]), m["strategy"]] for name, m in built_ins["meta_methods"].items()),
     )
     _show_table(["strategy", "what it does"], ([name, s["summary"]] for name, s in built_ins["strategies"].items()))
+    _show_table(
+        ["suite", "what it measures", "methods"],
+        ([name, suite["summary"], ", ".join(suite["methods"])] for name, suite in built_ins["suites"].items()),
+    )
 
 
 def show_meta_run(run: "MetaRun") -> None:

@@ -83,9 +83,9 @@ def _without_contrast(job: Job) -> list[dict[str, Any]]:
 
 SUITES = {
     "dasar-main": Suite("DASaR's Table 1, with ours", ("auto", *PAPER_METHODS, "cloned"), ROBOTS, PAPER_GAPS),
-    "dasar-ablations": Suite("Its four ablations", ["dasar"], ROBOTS[:2], PAPER_GAPS[:2], variants=_ablations),
+    "dasar-ablations": Suite("DASaR's four ablations", ["dasar"], ROBOTS[:2], PAPER_GAPS[:2], variants=_ablations),
     "dasar-data": Suite("100, 50, 20 and 10 logged episodes", ["dasar"], ["ant"], ["gravity"], variants=_data_sizes),
-    "dasar-sensitivity": Suite("Its three sweeps", ["dasar"], ["ant"], ["gravity"], [2], variants=_sweeps),
+    "dasar-sensitivity": Suite("DASaR's three sweeps", ["dasar"], ["ant"], ["gravity"], [2], variants=_sweeps),
     "dasar-states": Suite("t-SNE of simulated and real states", PAPER_METHODS[:5], ["ant"], ["gravity"], [2]),
     "dasar-toy": Suite("The toy case against DARC", ["dasar", "darc-lag"], ["toy"], ["stretch"], [2]),
     "dasar-uncertainty": Suite("Real return against the inverse model's spread", ["dasar"], ["ant"], PAPER_GAPS, [2]),
@@ -93,7 +93,7 @@ SUITES = {
     "costa-generalisation": Suite("Unseen speed limits", META_METHODS[:4], ["cheetah-vel"], kind="meta"),
     "costa-transfer": Suite("Learning an unseen task from a meta run", ["costa"], ["ant-dir"], kind="transfer"),
     "costa-embedding": Suite("t-SNE of one behaviour under each rule", META_METHODS[:4], ["ant-dir"], kind="meta"),
-    "costa-ablations": Suite("Its two ablations", ["costa"], FAMILIES[:2], kind="meta", variants=_without_contrast),
+    "costa-ablations": Suite("COSTA's two ablations", ["costa"], FAMILIES[:2], kind="meta", variants=_without_contrast),
     "adaptation-cost": Suite("What each strategy pays to adapt", ["costa"], FAMILIES, kind="meta"),
     "structural-gaps": Suite(
         "Gaps that no parameter explains", ["auto", "dasar", "calibrated", "ppo-lag"], ROBOTS[1:3], STRUCTURAL_GAPS, [2]

@@ -4,12 +4,13 @@ from typing import Any
 
 from safeshift.benchmarks.catalogue import BENCHMARKS
 from safeshift.benchmarks.families.catalogue import FAMILIES
+from safeshift.experiments.suites import SUITES
 from safeshift.methods.catalogue import METHODS
 from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
 
 
 def available() -> dict[str, dict[str, dict[str, Any]]]:
-    """The built-in tasks, families, methods and strategies, as JSON values."""
+    """The built-in tasks, families, methods, strategies and suites, as JSON values."""
     tasks = {
         name: {
             "summary": source.build.__doc__,
@@ -43,4 +44,5 @@ def available() -> dict[str, dict[str, dict[str, Any]]]:
         "families": families,
         "meta_methods": meta_methods,
         "strategies": strategies,
+        "suites": {name: {"summary": suite.summary, "methods": list(suite.methods)} for name, suite in SUITES.items()},
     }
