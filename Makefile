@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test lint pytest install
 
 demo: install
 	$(BIN)/safeshift demo
 
 test: install
+	$(MAKE) --jobs 2 lint pytest
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: install
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 install: .venv/installed

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -16,3 +17,4 @@ def pytest_configure(config):
     elif config.getoption("numprocesses", None):
         # A worker may load NumPy before it is pinned. Its sums would then round unlike its subprocesses'.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(200_000)  # tracing makes many objects, and few cycles

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from probes import TINY_DASAR, TINY_ON_POLICY
+from probes import SMALL_META, TINY_DASAR, TINY_ON_POLICY
 
 import safeshift
 from safeshift.cli.main import main
-from safeshift.experiments import sim_to_real
+from safeshift.experiments import meta, sim_to_real
 from safeshift.experiments.records import Job, read_records
 from safeshift.experiments.suites import SUITES, Choice, jobs_of
 
@@ -59,6 +59,22 @@ def test_a_record_is_what_train_and_evaluate_give(tmp_path):
     figures, _ = sim_to_real.run(job)
     run = safeshift.train("toy", out=tmp_path, method="dasar", seed=3, settings=TINY_DASAR)
     assert figures["real"]["return_mean"] == safeshift.evaluate(run, episodes=20, seed=3).return_mean
+
+
+def test_one_meta_training_serves_every_strategy():
+    figures, _ = meta.run(Job(kind="meta", problem="point", method="costa", seed=0, settings=SMALL_META, episodes=2))
+    seen = [each for each in figures["adaptations"] if each["seen"]]
+    paid = {
+        name: sum(sum(e["paid"]) for e in seen if e["strategy"] == name)
+        for name in ("filter", "sids", "sids_wo_truncation")
+    }
+    assert 0 < paid["filter"] < paid["sids"] < paid["sids_wo_truncation"]
+    assert all(
+        each["chosen"] == each["task"] and each["cost"] <= figures["budget"]
+        for each in seen
+        if each["strategy"] == "filter"
+    )
+    assert len(figures["told"]) == len(figures["contexts"]) == 3
 
 
 @pytest.fixture

@@ -135,10 +135,10 @@ def test_sensor_noise_blurs_the_logs_and_what_the_evaluated_controller_sees(run,
     noisy = safeshift.train("toy", out=tmp_path / "noisy", sensor_noise=20, settings=TINY_AUTO)
     assert noisy.record.sensor_noise == 20
     assert noisy.record.logs.sha256 != exact.record.logs.sha256
-    # So much that a controller whose actions are at their limits is misled too.
-    (run / "run.json").write_bytes(edit(sensor_noise=20_000)((run / "run.json").read_bytes()))
+    clear = safeshift.evaluate(run, episodes=3)
+    (run / "run.json").write_bytes(edit(sensor_noise=20)((run / "run.json").read_bytes()))
     assert safeshift.evaluate(run, episodes=3) == safeshift.evaluate(run, episodes=3)
-    assert safeshift.evaluate(run, episodes=3).return_mean != safeshift.evaluate(exact, episodes=3).return_mean
+    assert safeshift.evaluate(run, episodes=3).return_mean != clear.return_mean
 
 
 def test_nothing_is_overwritten(run, capsys):

@@ -123,7 +123,7 @@ def test_the_papers_multiplier_follows_the_bound_whatever_the_batch(batch, fract
     learner = SACLagrangian(critic_multiplier_rate=0.01, cost_confidence=2)
     state = sac_with_constant_critics(learner, [(0, 6), (0, 8)])
     conditions = CONDITIONS._replace(fraction=fraction)
-    state = learner.update_policy(state, np.zeros((batch, 1), np.float32), chance(batch), conditions)
+    state = jax.jit(learner.update_policy)(state, np.zeros((batch, 1), np.float32), chance(batch), conditions)
     assert state.multiplier == pytest.approx(expected)  # 0.01 * (7 + 2 * 1 - 5), after the warm-up
 
 

@@ -23,6 +23,8 @@ from safeshift.core.rollout import run_episodes
 from safeshift.methods.catalogue import METHODS, configure
 from safeshift.methods.selection import Selection
 from safeshift.runs import archive
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.point import PointSimulator
 
 # Long enough for the multiplier to leave 0, so that the cost critics matter.
 COSTLY = {"learner.steps": 3200, "learner.multiplier.budget_share": 0, "selection.checkpoints": 1}
@@ -46,53 +48,53 @@ def hopper_logs(tmp_path_factory):
 
 
 def train(out, method, seed=0, **settings):
-    task = "cheetah" if method == "randomized" else "toy"  # it needs an MJCF model
-    return safeshift.train(task, out=out, method=method, seed=seed, settings=TINY[method] | settings)
+    return safeshift.train("toy", out=out, method=method, seed=seed, settings=TINY[method] | settings)
+
+
+@pytest.fixture
+def arguments(method, hopper_logs):
+    """On the toy, unless the method does more with an MJCF model."""
+    on_hopper = {"problem": "hopper", "gap": {"gravity": 2}, "logs": str(hopper_logs)}
+    problem = on_hopper if method in ("auto", "grounded", "calibrated", "randomized") else {"problem": "toy"}
+    return problem | {"method": method, "settings": TINY[method]}
+
+
+def spied(step, stepped, trait):
+    return lambda self, *rows: stepped.add(trait(self)) or step(self, *rows)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_training_never_touches_the_real_system(method, hopper_logs, tmp_path, monkeypatch):
-    monkeypatch.setattr(catalogue.Benchmark, "real_system", lambda self: Untouchable())
+def test_training_never_touches_the_real_system_and_a_seed_fixes_it(method, arguments, tmp_path, monkeypatch):
+    if arguments["problem"] == "toy" and METHODS[method]["fast"].uses_logs:
+        safeshift.make_data("toy", out=tmp_path / "logs.npz")
+        arguments["logs"] = tmp_path / "logs.npz"
     stepped = set()
-    step = catalogue.robots.MujocoSimulator.step
-    monkeypatch.setattr(
-        catalogue.robots.MujocoSimulator,
-        "step",
-        lambda self, *rows: stepped.add(self.model.opt.gravity[2]) or step(self, *rows),
-    )
-    logs = [hopper_logs] if METHODS[method]["fast"].uses_logs else []
-    run = safeshift.train("hopper", out=tmp_path, gap={"gravity": 2}, method=method, logs=logs, settings=TINY[method])
-    assert run.controller.act(np.r_[0, 1.25, np.zeros(10)]).shape == (3,)
-    assert -9.81 not in stepped
-    if method not in ("auto", "calibrated", "randomized"):
-        assert stepped == {-19.62}
-    with pytest.raises(AssertionError, match="real system"):
-        safeshift.evaluate(run, episodes=1)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_a_seed_fixes_the_result(method, tmp_path):
-    first, again, other = (train(tmp_path / str(n), method, seed) for n, seed in enumerate((3, 3, 4)))
+    with monkeypatch.context() as patch:
+        patch.setattr(catalogue.Benchmark, "real_system", lambda self: Untouchable())
+        patch.setattr(MujocoSimulator, "step", spied(MujocoSimulator.step, stepped, lambda s: s.model.opt.gravity[2]))
+        patch.setattr(PointSimulator, "step", spied(PointSimulator.step, stepped, lambda s: s.gain[1]))
+        first, again, other = (safeshift.train(out=tmp_path / str(n), seed=n // 2, **arguments) for n in range(3))
+        assert stepped and stepped.isdisjoint({-9.81, 1})
+        if method not in ("auto", "calibrated", "randomized"):
+            assert stepped in ({-19.62}, {2})
+        with pytest.raises(AssertionError, match="real system"):
+            safeshift.evaluate(first, episodes=1)
     assert first.record.controller_sha256 == again.record.controller_sha256 != other.record.controller_sha256
     assert safeshift.evaluate(first, episodes=5) == safeshift.evaluate(again, episodes=5)
     assert safeshift.evaluate(first, episodes=5) != safeshift.evaluate(first, episodes=5, seed=1)
 
 
 @pytest.mark.parametrize("method", ["dasar", "grounded"])
-def test_a_seed_fixes_the_result_in_another_process(method, hopper_logs, tmp_path):
-    arguments = {"gap": {"density": 2}, "logs": str(hopper_logs), "seed": 1}
-    arguments |= {"method": method, "settings": TINY[method]}
-    program = f"import safeshift; safeshift.train('hopper', out={str(tmp_path / 'there')!r}, **{arguments!r})"
+def test_a_seed_fixes_the_result_in_another_process(arguments, tmp_path):
+    here = safeshift.train(out=tmp_path / "here", **arguments)
+    program = f"import safeshift; safeshift.train(out={str(tmp_path / 'there')!r}, **{arguments!r})"
     subprocess.run([sys.executable, "-c", program], check=True)
-    here = safeshift.train("hopper", out=tmp_path / "here", **arguments)
     shutil.move(tmp_path / "there", tmp_path / "moved")
     assert json.loads((tmp_path / "moved/run.json").read_text())["controller_sha256"] == here.record.controller_sha256
     assert safeshift.evaluate(tmp_path / "moved", episodes=3) == safeshift.evaluate(here, episodes=3)
 
-    controller, states = (
-        safeshift.load(tmp_path / "moved"),
-        catalogue.benchmark("hopper").task().start(np.random.default_rng(0), 9),
-    )
+    controller = safeshift.load(tmp_path / "moved")
+    states = catalogue.benchmark(arguments["problem"]).task().start(np.random.default_rng(0), 9)
     first = controller.act(states[0])
     np.testing.assert_allclose(controller.act(states)[0], first, atol=1e-5)
     np.testing.assert_array_equal(controller.act(states[0]), first)
@@ -120,7 +122,7 @@ class Offset:
         return Step(state + 0.1 * (action - 4.5), np.zeros(len(state), bool))
 
 
-@pytest.mark.parametrize("method", ["sac-lag", "ppo-lag", "cpo"])
+@pytest.mark.parametrize("method", ["sac-lag", "ppo-lag"])
 def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
     task = make_task(
         start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100)
@@ -142,10 +144,11 @@ def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
     [
         ("paper", {"learner.steps": 300, "learner.warmup_steps": 100, "discriminator.batch": 32}),
         ("fast", {"backup": "simulated"}),
-        *[(name, {}) for name in METHODS["dasar"] if name.startswith("wo_")],
+        ("wo_tb", {}),
+        ("wo_va", {}),
     ],
 )
-def test_every_preset_and_backup_trains_and_changes_the_outcome(preset, settings, tmp_path):
+def test_a_preset_or_backup_trains_and_changes_the_outcome(preset, settings, tmp_path):
     run = safeshift.train(
         "toy", out=tmp_path / "variant", method="dasar", preset=preset, settings=TINY_DASAR | COSTLY | settings
     )

@@ -1,6 +1,6 @@
 """How long a job is likely to take on one core."""
 
-from statistics import mean
+from statistics import median
 from typing import Any
 
 from safeshift.experiments.records import Job, Record
@@ -17,7 +17,7 @@ def expected_seconds(job: Job, method: Any, finished: list[Record]) -> float | N
     """By like runs that have finished, if there are any. None for a user's method that has not run yet."""
     like = [r for r in finished if (r.job.kind, r.job.problem, r.job.label) == (job.kind, job.problem, job.label)]
     if like:
-        return mean(record.seconds or 0 for record in like)
+        return median(record.seconds or 0 for record in like)
     if ":" in job.method:
         return None
     if job.kind != "sim_to_real":

@@ -2,8 +2,7 @@
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp
-from scipy.stats import t as student
+from scipy.special import logsumexp, stdtrit
 
 RISK = 0.05
 # Staking everything is best when costs are small, as a safe controller's are. The other stakes keep
@@ -39,5 +38,5 @@ def ordinary_interval(values: np.ndarray) -> tuple[float, float] | None:
     """Student's two-sided 95% interval. It is blind to failures too rare to be in the sample."""
     if len(values) < 2:
         return None
-    margin = student.ppf(1 - RISK / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    margin = stdtrit(len(values) - 1, 1 - RISK / 2) * values.std(ddof=1) / np.sqrt(len(values))
     return max(float(values.mean() - margin), 0.0), float(values.mean() + margin)
