@@ -117,7 +117,7 @@ METHODS: dict[str, dict[str, Method]] = {
     "cloned": {"fast": Cloned()},
     "ppo-lag": {"fast": NaivePPO()},
     "sac-lag": {
-        "fast": NaiveSAC(SACLagrangian(steps=640_000)),  # the time that DASaR spends on its models goes to steps
+        "fast": NaiveSAC(SACLagrangian(steps=1_000_000)),  # with no guide, it needs more steps than DASaR
         "paper": NaiveSAC(PAPER_BASELINE_SAC, LAST_CHECKPOINT),
     },
     "sac-lag-id": {
@@ -142,7 +142,9 @@ METHODS: dict[str, dict[str, Method]] = {
     },
     "cpq": {
         "fast": OfflineCPQ(),
-        "paper": OfflineCPQ(learner=CPQ(batch=512, hidden=(256, 256), critic_rate=1e-3), selection=LAST_CHECKPOINT),
+        "paper": OfflineCPQ(
+            learner=CPQ(batch=512, hidden=(256, 256), critic_rate=1e-3), reward_weight=1, selection=LAST_CHECKPOINT
+        ),
     },
     "cpo": {"fast": NaiveCPO()},
 }

@@ -32,6 +32,7 @@ FAST_CPQ = partial(
     discount=0.97,
     target_rate=0.02,
     proposals=2,
+    gate=False,
     autoencoder_hidden=(32, 32),
     autoencoder_epochs=20,
 )
@@ -42,7 +43,7 @@ class OfflineCPQ(Judged):
     """CPQ on the logs alone. The simulator only helps to choose its checkpoint."""
 
     learner: CPQ = field(default_factory=FAST_CPQ)
-    reward_weight: PositiveFloat = 1.0
+    reward_weight: PositiveFloat = 0.2
     """The typical size of a step's reward, which sets how much the penalties count."""
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
