@@ -113,12 +113,12 @@ class Grounded(Refinement):
         training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
-        chance = _chance_cut(checking)
+        chance = 2 * _chance_cut(checking)  # the same steps also chose where each network's fit stopped
         if full < (1 - max(self.least_network_cut, chance)) * joints:
             members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
         else:
             # Networks that may well predict worse than none stand for no doubt about the real system.
-            limit = (1 + self.least_network_cut - 2 * chance) * joints
+            limit = (1 + self.least_network_cut - chance) * joints
             judges, doubts = (
                 [c for c in own if drift(c(simulator), checking) < limit] for own in ([judge], forecasting)
             )
