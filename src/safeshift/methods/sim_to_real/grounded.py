@@ -65,7 +65,9 @@ def corrected(simulator: Simulator, corrections: Sequence[Correction], variants:
 
 def _chance_cut(checking: Episodes) -> float:
     """The share of drift by which so few held-out steps can flatter a fit."""
-    return 2.5 / np.sqrt(len(checking.steps.state))
+    count = len(checking.steps.state)
+    # Successive steps are alike, so a hundred or fewer are only a handful of trials.
+    return max(2.5 / np.sqrt(count), 40 / count)
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,12 @@ class Grounded(Refinement):
         training, (judge, *forecasting) = fitted[: self.members], fitted[self.members :]
         plain = judge.without_networks()
         before, joints, full = (drift(corrected(simulator, c), checking) for c in ([NO_CORRECTION], [plain], training))
-        chance = 2 * _chance_cut(checking)  # the same steps also chose where each network's fit stopped
+        chance = _chance_cut(checking)
         if full < (1 - max(self.least_network_cut, chance)) * joints:
             members, learned, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
         else:
             # Networks that may well predict worse than none stand for no doubt about the real system.
-            limit = (1 + self.least_network_cut - chance) * joints
+            limit = (1 + self.least_network_cut - 2 * chance) * joints
             judges, doubts = (
                 [c for c in own if drift(c(simulator), checking) < limit] for own in ([judge], forecasting)
             )

@@ -22,6 +22,8 @@ def video_of(simulator: MujocoSimulator, states: np.ndarray) -> str:
     """A data URL. The camera follows when the robot's centre of mass strays."""
     model, frames = copy.copy(simulator.model), []
     model.vis.global_.offheight, model.vis.global_.offwidth = HEIGHT, WIDTH
+    if not model.nlight:  # the headlight alone leaves a model nearly black
+        model.vis.headlight.ambient[:] = 0.6
     data, camera = mujoco.MjData(model), mujoco.MjvCamera()
     mujoco.mjv_defaultFreeCamera(model, camera)
     stride = max(round(FRAME_SECONDS / simulator.control_period), 1)
