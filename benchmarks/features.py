@@ -17,6 +17,7 @@ from measure import SAFESHIFT, append
 from own_robot import hand_over
 
 import safeshift
+from safeshift.cli.main import NO_SAFE_CONTROLLER
 
 FUNCTIONS = {"data make": "make_data", "data info": "describe_data", "meta adapt": "meta_adapt"}
 # The command, its argument and its options. Each writes to `new`, if at all.
@@ -46,7 +47,11 @@ def seconds(work, *arguments, **options):
 
 
 def command_seconds(*command):
-    return seconds(subprocess.run, command, check=True, capture_output=True)
+    def run():
+        if (done := subprocess.run(command, capture_output=True)).returncode != NO_SAFE_CONTROLLER:
+            done.check_returncode()
+
+    return seconds(run)
 
 
 def figures():

@@ -24,10 +24,11 @@ PATIENCE = 21
 
 def python_of(peer, options):
     python = options.environments / peer / "bin/python"
-    if not python.exists():
+    if not (installed := python.parents[1] / "installed").exists():
         base = options.old_python if peer == "omnisafe" else sys.executable
         subprocess.run([base, "-m", "venv", python.parents[1]], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[peer]], check=True)
+        installed.touch()
     return python
 
 
