@@ -18,6 +18,7 @@ from measure import append, output_of
 
 HERE = Path(__file__).parent
 PACKAGES = {"omnisafe": ["omnisafe==0.5.0", "numpy<2"], "sbx": ["sbx-rl", "gymnasium[mujoco]"]}
+ROUNDS = 3
 PATIENCE = 21
 """A peer is stopped after this many times our time."""
 
@@ -40,9 +41,11 @@ def run(name, python, script, *words):
 
 
 def updates(options):
-    yield run("safeshift", sys.executable, "updates.py")
-    yield run("omnisafe", python_of("omnisafe", options), "peers/omnisafe_run.py", "updates")
-    yield run("sbx", python_of("sbx", options), "peers/sbx_run.py")
+    omnisafe, sbx = python_of("omnisafe", options), python_of("sbx", options)
+    for _ in range(ROUNDS):
+        yield run("omnisafe", omnisafe, "peers/omnisafe_run.py", "updates")
+        yield run("safeshift", sys.executable, "updates.py")
+        yield run("sbx", sbx, "peers/sbx_run.py")
 
 
 def race(options):

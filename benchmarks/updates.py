@@ -23,22 +23,18 @@ from safeshift.methods.sim_to_real.dasar import DASaRShaping, Labels
 from safeshift.nets.scaling import Scaler
 from safeshift.runs.machine import computing_on
 
-SECONDS, ROWS = 3, 100_000
+SECONDS, ROWS = 5, 100_000
 STATE, OBSERVATION, ACTION, FEATURES = 18, 17, 6, 35
 PEERS = replace(PAPER_BASELINE_SAC, batch=256, policy_updates=4, critic_updates=2)
 
 
 def per_second(call):
-    """The best of three spells."""
     jax.block_until_ready(call())
-    rates = []
-    for _ in range(3):
-        count, started = 0, time.perf_counter()
-        while time.perf_counter() < started + SECONDS / 3:
-            jax.block_until_ready(call())
-            count += 1
-        rates.append(count / (time.perf_counter() - started))
-    return max(rates)
+    count, started = 0, time.perf_counter()
+    while time.perf_counter() < started + SECONDS:
+        jax.block_until_ready(call())
+        count += 1
+    return count / (time.perf_counter() - started)
 
 
 def product_rates():

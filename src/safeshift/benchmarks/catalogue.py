@@ -25,7 +25,7 @@ class Benchmark:
     behaviour_steps: int
     """How long each shipped behaviour policy trained."""
     oracle_return: float
-    """That of our best safe learner trained on the real system; docs/results.md has the runs."""
+    """That of our best safe learner trained on the real system; docs/tasks.md has the runs."""
     default_gaps: Mapping[str, float] = field(default_factory=dict)
 
     def task(self, budget: float | None = None) -> Task:

@@ -31,7 +31,7 @@ def _provenance(records: Sequence[Record]) -> list[Table]:
         return tuple(str(record.origin.get(name) or "unknown") for name in ("commit", "safeshift", "jax", "mujoco"))
 
     sources = [
-        Row(key, {"Runs": Mean(len(own)), "Minutes of training": Mean(sum(r.seconds or 0 for r in own) / 60)})
+        Row(key, {"Runs": Mean(len(own))})
         for key, own in sorted(grouped([record for record in records if record.error is None], origin).items())
     ]
     failures = [Row((record.job.name, record.error), {}) for record in records if record.error]
