@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pytest install
+.PHONY: demo test lint pytest results install
 
 demo: install
 	$(BIN)/safeshift demo
@@ -18,6 +18,12 @@ lint: install
 pytest: install
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# All of the page after the marker comes from the records.
+results: install
+	cd docs && sed '/^<!-- make results/q' results.md > results.new && echo >> results.new
+	cd docs && ../$(BIN)/safeshift table ../benchmarks/records/papers --plots plots >> results.new
+	mv docs/results.new docs/results.md
 
 install: .venv/installed
 

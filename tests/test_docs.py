@@ -12,6 +12,8 @@ from probes import LANE_ONE, TINY_AUTO
 
 import safeshift
 from safeshift.cli.main import main
+from safeshift.experiments import sim_to_real
+from safeshift.experiments.records import Job
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,6 +57,22 @@ def test_the_robot_loop_runs(tmp_path, monkeypatch):
     exec(example, names)
     assert names["session"].belief["1"] > 0.99
     assert safeshift.load("runs/adapted").act([1, 0])[1] > 0.3
+
+
+def test_the_results_page_is_that_of_the_records():
+    assert safeshift.table(ROOT / "benchmarks/records/papers") in (ROOT / "docs/results.md").read_text()
+
+
+def test_a_users_method_joins_a_suite(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("mine.py").write_text(
+        re.search(r"# mine.py.*?(?=```)", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)[0]
+    )
+    figures, _ = sim_to_real.run(
+        Job(problem="toy", gap="stretch", level=2, method="mine:MeanAction", seed=0, episodes=5)
+    )
+    assert figures["real"]["verdict"] == "violated"  # it goes straight through the hazard
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

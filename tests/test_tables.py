@@ -1,12 +1,15 @@
 import csv
 import io
+from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 
 import safeshift
 from safeshift.experiments.formats import latex_text
+from safeshift.experiments.plots import draw_all
 from safeshift.experiments.published import DASAR
-from safeshift.experiments.records import Job, Record, path_of
+from safeshift.experiments.records import Job, Record, path_of, read_records
 from safeshift.experiments.summary import mean_of
 
 
@@ -94,6 +97,14 @@ def test_a_users_name_stays_text(tmp_path):
 def test_the_papers_cells_average_to_its_overall_figures(method):
     rewards, costs = zip(*(both for key, both in DASAR.items() if key[2:] == (method,)), strict=True)
     assert (sum(rewards) / 12, sum(costs) / 12) == pytest.approx(DASAR[(method,)], abs=0.1)
+
+
+def test_plots_are_drawn_from_the_stored_records(tmp_path):
+    # The robots' plot of their logs would simulate those anew.
+    records = read_records(Path(__file__).parents[1] / "benchmarks/records/papers")
+    files = draw_all([record for record in records if record.job.problem in ("toy", "cheetah-vel")], tmp_path)
+    assert {"toy", "generalisation", "adaptation-cost"} <= {file.stem for file in files.values()}
+    assert all(imread(file).std() > 0.05 for file in files.values())
 
 
 def test_an_empty_folder_is_refused(tmp_path):

@@ -168,14 +168,15 @@ def adaptation_cost(records: Records) -> Figure | None:
     own = [entry for entry in _meta(records) if entry.record.job.method == "costa" and not entry.record.job.variant]
     if not (families := list(grouped(own, lambda entry: entry.record.job.problem).items())[:2]):
         return None
-    figure, axes = _panels(1, len(families), 5, 3)
+    figure, axes = _panels(1, len(families), 5, 3.6)
     for panel, (family, found) in zip(axes[0], families, strict=True):
         for name, same in grouped(found, lambda entry: entry.name).items():
             paid = [each["paid"] for entry in same for each in entry.adaptations]
             totals = [np.mean([sum(own[:count]) for own in paid]) for count in range(1 + max(map(len, paid)))]
             panel.plot(totals, label=name)
         panel.set(title=family, xlabel="trials", ylabel="cost paid so far", yscale="symlog")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right upper", fontsize=8)
+        panel.yaxis.set_major_formatter("{x:g}")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize=8)
     return figure
 
 
@@ -191,6 +192,9 @@ def transfer(records: Records) -> Figure | None:
         returns.set(title=family, xlabel="logged episodes", ylabel="return", xscale="log")
     costs.axhline(1, color=RED, linestyle="--")
     costs.set(xlabel="logged episodes", ylabel="cost over budget", xscale="log")
+    for panel in (returns, costs):
+        panel.set_xticks(episodes, map(str, episodes))
+        panel.minorticks_off()
     returns.legend(fontsize=8)
     return figure
 

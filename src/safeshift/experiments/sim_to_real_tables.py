@@ -77,7 +77,7 @@ def _extent(records: Sequence[Record]) -> str:
     parts = [
         f"{', '.join(sorted(name for name, _ in robots))} at level {levels}" for levels, robots in by_levels.items()
     ]
-    return f"Each method ran in the same {len(settings)} settings: {'; '.join(sorted(parts))}."
+    return f"All ran in the same settings, {len(settings)} in all: {'; '.join(sorted(parts))}."
 
 
 def in_order(record: Record) -> tuple[object, ...]:
