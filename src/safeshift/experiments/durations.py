@@ -6,8 +6,8 @@ from typing import Any
 from safeshift.experiments.records import Job, Record
 
 # Seconds on the machine of docs/speed.md, with the preset's own number of steps.
-FAST = {"ant": 270, "cheetah": 85, "hopper": 90, "walker": 110, "cheetah-velocity": 90, "toy": 45}
-SHARE_OF_FAST = {"auto": 0.55, "calibrated": 0.5, "cloned": 0.15, "cpq": 0.5}
+FAST = {"ant": 250, "cheetah": 90, "hopper": 105, "walker": 140, "cheetah-velocity": 90, "toy": 45}
+SHARE_OF_FAST = {"auto": 0.5, "calibrated": 0.5, "cloned": 0.15, "cpq": 0.5}
 META = {"fast": 120, "small_cpq": 150, "paper": 30_000}
 PAPER_STEP = {"dasar": 0.05}
 OTHER_PAPER_STEP = 0.01
