@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS ?= not slow
 
-.PHONY: demo test lint pytest results install
+.PHONY: demo test test-all lint pytest results install
 
 demo: install
 	$(BIN)/safeshift demo
 
 test: install
 	$(MAKE) --jobs 2 lint pytest
+
+test-all:
+	$(MAKE) test TESTS=
 
 lint: install
 	$(BIN)/ruff check .
@@ -17,7 +21,7 @@ lint: install
 
 pytest: install
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m '$(TESTS)'
 
 # All of the page after the marker comes from the records.
 results: install

@@ -54,6 +54,7 @@ def test_a_failed_run_is_in_the_table_as_text(local):
     assert "<b>" not in text
 
 
+@pytest.mark.slow
 def test_a_record_is_what_train_and_evaluate_give(tmp_path):
     job = Job(problem="toy", gap="stretch", level=2, method="dasar", seed=3, settings=TINY_DASAR, episodes=20)
     figures, _ = sim_to_real.run(job)
@@ -61,6 +62,7 @@ def test_a_record_is_what_train_and_evaluate_give(tmp_path):
     assert figures["real"]["return_mean"] == safeshift.evaluate(run, episodes=20, seed=3).return_mean
 
 
+@pytest.mark.slow
 def test_one_meta_training_serves_every_strategy():
     figures, _ = meta.run(Job(kind="meta", problem="point", method="costa", seed=0, settings=SMALL_META, episodes=2))
     seen = [each for each in figures["adaptations"] if each["seen"]]

@@ -202,6 +202,7 @@ def test_logs_of_format_1_open():
     assert (summary.episodes, summary.transitions) == (2, 60)
 
 
+@pytest.mark.slow
 def test_the_demo_measures_both_controllers_and_draws_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs/demo-1").mkdir(parents=True)

@@ -36,6 +36,7 @@ def changed(array, index, value):
 
 
 @pytest.mark.parametrize("robot", ["cheetah", "hopper", "walker", "ant"])
+@pytest.mark.slow
 def test_about_a_fifth_of_the_logs_is_safe_and_most_of_the_rest_clearly_not(robot):
     logs = record_logs(*benchmark(robot).build())
     safe = (logs.costs <= 5) & ~logs.failed(False)
@@ -52,6 +53,7 @@ def test_the_shipped_policies_are_the_papers_five(name):
     assert set(archive.read(WEIGHTS / f"{name}.safetensors")) == {f"budget_{budget:g}_full", *loose}
 
 
+@pytest.mark.slow
 def test_behaviour_policies_can_be_trained_anew(tmp_path):
     safeshift.train_behaviours("toy", out=tmp_path / "new", steps=13_000)
     assert set(archive.read(tmp_path / "new")) == set(archive.read(WEIGHTS / "toy.safetensors"))

@@ -60,6 +60,7 @@ def test_the_scale_of_reward_does_not_matter(method, scale):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
+@pytest.mark.slow
 def test_degenerate_statistics_stay_finite(method):
     no_signal = make_task(budget=0, reward=lambda state, *_: np.zeros(len(state)))
     no_episode_ends = replace(throttle_task(20, 0), horizon=5000)

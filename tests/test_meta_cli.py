@@ -79,6 +79,7 @@ def test_bad_commands_are_refused_and_leave_nothing(run, tmp_path, capsys, argum
     assert not Path(run, "adapted").exists()
 
 
+@pytest.mark.slow
 def test_own_logs_with_a_costless_task_adapt_without_the_logs(toml, tmp_path, capsys):
     rewrite(toml.parent / "task_0.npz", costs=np.zeros_like)
     tasks = "".join(f'[[tasks]]\r\nname = "[bold]{n}"\r\nlogs = ["*_{n}.npz"]\r\n' for n in range(3))

@@ -60,6 +60,7 @@ def test_every_method_trains_offline_repeats_adapts_and_loads(method, tmp_path, 
         assert result.evaluation.cost_mean == 0
 
 
+@pytest.mark.slow
 def test_contexts_of_one_policy_separate_by_rule_and_worse_without_the_contrastive_loss():
     encoding = {"encoding.updates": 4000, "encoding.rate": 0.005, "encoding.hidden": [64, 32, 16]}
 
@@ -94,6 +95,7 @@ def test_cost_models_find_the_inputs_that_matter_and_know_where_they_are_blind()
     assert models.familiarity(features)[0, 2] < 0.5
 
 
+@pytest.mark.slow
 def test_the_paper_preset_runs(tmp_path):
     tiny = {
         "learner.iterations": 2,

@@ -85,6 +85,7 @@ def test_training_never_touches_the_real_system_and_a_seed_fixes_it(method, argu
 
 
 @pytest.mark.parametrize("method", ["dasar", "grounded"])
+@pytest.mark.slow
 def test_a_seed_fixes_the_result_in_another_process(arguments, tmp_path):
     here = safeshift.train(out=tmp_path / "here", **arguments)
     program = f"import safeshift; safeshift.train(out={str(tmp_path / 'there')!r}, **{arguments!r})"
@@ -123,6 +124,7 @@ class Offset:
 
 
 @pytest.mark.parametrize("method", ["sac-lag", "ppo-lag"])
+@pytest.mark.slow
 def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
     task = make_task(
         start=lambda rng, count: rng.normal(100, 1, (count, 1)), reward=lambda s, a, n: -abs(n[:, 0] - 100)
@@ -148,6 +150,7 @@ def test_scales_travel_with_the_controller_and_never_drift(method, tmp_path):
         ("wo_va", {}),
     ],
 )
+@pytest.mark.slow
 def test_a_preset_or_backup_trains_and_changes_the_outcome(preset, settings, tmp_path):
     run = safeshift.train(
         "toy", out=tmp_path / "variant", method="dasar", preset=preset, settings=TINY_DASAR | COSTLY | settings

@@ -25,7 +25,10 @@ def assembled(problem):
     return source.assembled(source.files(), "this test")
 
 
-@pytest.mark.parametrize("method", TINY)
+@pytest.mark.parametrize(
+    "method",
+    [name if name in ("auto", "dasar", "ppo-lag") else pytest.param(name, marks=pytest.mark.slow) for name in TINY],
+)
 def test_every_method_trains_on_a_problem_file_and_exports(method, tmp_path):
     run = safeshift.train(write_problem(tmp_path), out=tmp_path / "run", method=method, settings=TINY[method])
     action = safeshift.load(run.path).act([0.3, 0.1, 0, 0])

@@ -67,7 +67,7 @@ def _chance_cut(checking: Episodes) -> float:
     """The share of drift by which so few held-out steps can flatter a fit."""
     count = len(checking.steps.state)
     # Successive steps are alike, so a hundred or fewer are only a handful of trials.
-    return max(2.5 / np.sqrt(count), 40 / count)
+    return min(max(2.5 / np.sqrt(count), 40 / count), 0.5)
 
 
 @dataclass(frozen=True)
