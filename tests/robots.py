@@ -57,7 +57,7 @@ def record(simulator, episodes=12, steps=20, seed=0, act=None, start=None):
     state = rng.normal(0, 0.3, (episodes, simulator.state_size)) if start is None else start
     for step in range(steps + 1):
         unit = rng.uniform(-1, 1, (len(state), simulator.actions.size))
-        action = simulator.actions.to_physical(unit) if act is None else act(state)
+        action = simulator.actions.to_physical(state, unit) if act is None else act(state)
         rows.append(np.c_[np.full(len(state), step * PERIOD), state, action])
         state = simulator.step(state, action).next_state
     return np.stack(rows, axis=1)

@@ -77,6 +77,6 @@ def test_a_constant_column_scales_to_zero():
 @given(st.floats(-100, 100), st.floats(0.01, 100), st.floats(-3, 3))
 def test_actions_convert_both_ways_and_stay_in_range(low, width, unit):
     actions = ActionRange(np.array([low]), np.array([low + width]))
-    physical = actions.to_physical(np.array([unit]))
+    physical = actions.to_physical(None, np.array([unit]))
     assert low <= physical[0] <= low + width
-    assert actions.to_unit(physical)[0] == pytest.approx(np.clip(unit, -1, 1), abs=1e-9)
+    assert actions.to_unit(None, physical)[0] == pytest.approx(np.clip(unit, -1, 1), abs=1e-9)

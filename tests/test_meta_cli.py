@@ -158,5 +158,5 @@ def test_the_action_range_defaults_to_that_of_the_logs(toml):
     toml.write_text(re.sub(r"action_.*\n", "", toml.read_text()))
     actions = family_file.read(toml)[0].actions
     assert actions.high[0] == 150
-    assert actions.to_physical(np.array([0, 1]))[1] == pytest.approx(3)
-    assert np.isfinite(actions.to_unit(actions.low)).all()
+    assert actions.to_physical(None, np.array([0, 1]))[1] == pytest.approx(3)
+    assert np.isfinite(actions.to_unit(None, actions.low)).all()

@@ -42,7 +42,7 @@ def arm(compiler="", gravity=-9.81, floor=1.0, foot=0.6, density=1000.0, inertia
 def path(simulator, state, steps, seed=0):
     rng, states = np.random.default_rng(seed), [state]
     for _ in range(steps):
-        action = simulator.actions.to_physical(rng.uniform(-1, 1, (len(state), simulator.actions.size)))
+        action = simulator.actions.to_physical(state, rng.uniform(-1, 1, (len(state), simulator.actions.size)))
         states.append(simulator.step(states[-1], action).next_state)
     return np.array(states)
 

@@ -108,7 +108,8 @@ def assess(
                 rules = reopened(run.path, run.record.model_copy(update={"problem": widened}), problem).problem.task
             rules = rules if "terminated" in own.functions else replace(rules, terminated=None)
         logged, notes = as_trials(recorded, scored(recorded.stretches.steps, rules), rules.horizon), recorded.notes
-    which, result = assess_trials(logged, rules, controllers, notes, trust_logs)
+    servos = None if assembled is None else assembled.problem.simulator.actions.servos
+    which, result = assess_trials(logged, rules, controllers, servos, notes, trust_logs)
     return result if which is None else keep(run.path, "assess", which, result)
 
 

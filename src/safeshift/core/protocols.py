@@ -17,17 +17,40 @@ class ActionRange:
 
     low: np.ndarray
     high: np.ndarray
+    servos: "Servos | None" = None
 
     @property
     def size(self) -> int:
         return len(self.low)
 
-    def to_physical(self, unit_action: np.ndarray) -> np.ndarray:
-        action = (self.high + self.low) / 2 + unit_action * (self.high - self.low) / 2
+    def to_physical(self, state: np.ndarray, unit_action: np.ndarray) -> np.ndarray:
+        if self.servos is None:
+            action = (self.high + self.low) / 2 + unit_action * (self.high - self.low) / 2
+        else:
+            action = state @ self.servos.anchors + self.servos.leads.to_physical(state, unit_action)
         return np.clip(action, self.low, self.high)
 
-    def to_unit(self, action: np.ndarray) -> np.ndarray:
+    def to_unit(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+        if self.servos is not None:
+            return self.servos.leads.to_unit(state, leads(self.servos, state, action))
         return (2 * action - (self.high + self.low)) / (self.high - self.low)
+
+    def nudged(self, state: np.ndarray, action: np.ndarray, unit_change: np.ndarray) -> np.ndarray:
+        return self.to_physical(state, self.to_unit(state, action) + unit_change)
+
+
+@dataclass(frozen=True, eq=False)
+class Servos:
+    """A stiff position servo's command stays close to its joint's position, and only its lead over that moves the
+    joint. So a network gives the lead: on the scale of the whole range, the least noise or error would be a jolt."""
+
+    anchors: np.ndarray
+    """(state_size, action_size): takes a state to the commands that would exert no force. 0 for other actuators."""
+    leads: ActionRange
+
+
+def leads(servos: Servos | None, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+    return action if servos is None else action - state @ servos.anchors
 
 
 class Step(NamedTuple):

@@ -43,6 +43,8 @@ class Task:
     clip_cost: bool = False
     """Whether a step's cost is clipped to `max_step_cost`. If not, a larger one is an error."""
     ending_is_success: bool = False
+    reward_floor: float = 0.0
+    """What learners take each step after a fall to earn. No reported return includes it."""
     policy_view: View = PLAIN
     dynamics_view: View = PLAIN
     """For models of the motion, which may ignore more, such as the position on a flat floor."""

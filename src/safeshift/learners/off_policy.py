@@ -13,7 +13,7 @@ from safeshift.learners.multiplier import Multiplier
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import Conditions, SACLagrangian
 from safeshift.learners.shaping import Experience, Labeller, Shaping
-from safeshift.learners.signals import RewardScale, critic_cost
+from safeshift.learners.signals import RewardScale, critic_reward
 from safeshift.nets.adam import trainable
 from safeshift.nets.policy import SquashedGaussian
 from safeshift.nets.scaling import Moments, Scaler
@@ -38,7 +38,7 @@ def train_off_policy(
     now = Carried(reward_unit=1.0, replay=None, multiplier=Multiplier())
     if prior is not None:
         moments.add(prior.state)
-        now.reward_unit = reward_scale.update(prior.reward)
+        now.reward_unit = reward_scale.update(critic_reward(task, prior))
     now.scaler = moments.scaler() if start is None else start[0]
     now.state = learner.init(rng, now.scaler.size, actions.size, shaping or Shaping())
     if start is not None:
@@ -50,17 +50,16 @@ def train_off_policy(
         iteration, fraction = done + 1, (done + 1) / iterations
         noise = rng.standard_normal((fleet.size, actions.size), np.float32)
         action = now.acting.explore(now.scaler(fleet.state), noise)
-        step = fleet.propose(actions.to_physical(action))
+        step = fleet.propose(actions.to_physical(fleet.state, action))
         step, labels = label(step) if label else (step, None)
         fleet.commit(step)
 
-        cost = critic_cost(task, step, learner.fall_cost)
-        row = Experience(step.state, action, step.next_state, step.reward, cost, step.terminated, step.ended, labels)
+        row = Experience.of(task, step, action, learner.fall_cost, labels)
         # The fleet acts one update behind, on NumPy, so that it steps while JAX is still learning.
         now.acting = jax.device_get(now.state.policy.parameters)
         now.replay = _store(now.replay or Replay.empty(row, capacity), row)
         if prior is None:
-            now.reward_unit = reward_scale.update(step.reward)
+            now.reward_unit = reward_scale.update(row.reward)
             if fraction <= 0.5:
                 moments.add(step.state)
                 now.scaler = moments.scaler()

@@ -19,7 +19,7 @@ from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
 from safeshift.learners.multiplier import Multiplier
 from safeshift.learners.progress import Snapshot
-from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost
+from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost, critic_reward
 from safeshift.nets.adam import Parameters, Trainable, between, trainable
 from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import ClippedGaussian
@@ -142,7 +142,8 @@ class OnPolicyLearner(ABC):
             fleet.simulator = tutor.simulator(simulator, fraction)
             observation, action, step = self._explore(fleet, policy, scaler, tutor, rng)
             moments.add(step.state.reshape(-1, step.state.shape[-1]))
-            reward = step.reward / reward_scale.update(step.reward) + tutor.bonus(step)
+            reward = critic_reward(task, step)
+            reward = reward / reward_scale.update(reward) + tutor.bonus(step)
             cost = critic_cost(task, step, self.fall_cost + self._fall_price(task, fraction) / task.max_step_cost)
             signal = np.stack([reward, cost], axis=-1, dtype=np.float32)
             return Rollout(observation, action, scaler(step.next_state), signal, step.terminated, step.ended)
@@ -239,9 +240,9 @@ class OnPolicyLearner(ABC):
         # Equinox takes longer to bind a method than this one takes to run.
         rows, actions, explore = [], fleet.simulator.actions, policy.explore
         for noise in rng.standard_normal((self.rollout_steps, self.members, actions.size), np.float32):
-            observation = scaler(tutor.observe(fleet.state))
+            observation = scaler(sensed := tutor.observe(fleet.state))
             action = explore(observation, noise)
-            step = tutor.relabel(fleet.propose(actions.to_physical(action)))
+            step = tutor.relabel(fleet.propose(actions.to_physical(sensed, action)))
             fleet.commit(step)
             rows.append((observation, action, step))
         return jax.tree.map(lambda *column: np.stack(column), *rows)

@@ -7,6 +7,8 @@ import equinox as eqx
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Array
+from safeshift.core.task import Task
+from safeshift.learners.signals import critic_cost, critic_reward
 
 Labeller = Callable[[Transitions], tuple[Transitions, Any]]
 """Runs once on each collected step. Gives the step to learn from, and a tree of arrays to store with it."""
@@ -19,10 +21,15 @@ class Experience(NamedTuple):
     action: Array  # in [-1, 1]
     next_state: Array
     reward: Array
-    cost: Array  # as critics see it
+    cost: Array  # both as critics see them
     terminated: Array
     ended: Array
     labels: Any
+
+    @staticmethod
+    def of(task: Task, step: Transitions, unit_action: Array, fall_cost: float, labels: Any) -> "Experience":
+        reward, cost = critic_reward(task, step), critic_cost(task, step, fall_cost)
+        return Experience(step.state, unit_action, step.next_state, reward, cost, step.terminated, step.ended, labels)
 
 
 class CostBackup(NamedTuple):

@@ -22,6 +22,11 @@ class RewardScale:
         return self._size or 1.0
 
 
+def critic_reward(task: Task, step: Transitions) -> np.ndarray:
+    """A fall also stops all further reward, which would be a gain wherever that is negative."""
+    return step.reward - task.reward_floor
+
+
 def critic_cost(task: Task, step: Transitions, fall_cost: float) -> np.ndarray:
     """A step's cost as a share of the largest, plus `fall_cost` for a fall.
 

@@ -50,7 +50,7 @@ class PolicyController(CheckedController):
 
     def _act(self, state: np.ndarray) -> np.ndarray:
         # In double precision, or rounding would set a strong actuator's action apart from the exported one's.
-        return self.actions.to_physical(self._mode(self.scaler(state, np.float64)))
+        return self.actions.to_physical(state, self._mode(self.scaler(state, np.float64)))
 
     @cached_property
     def _mode(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -67,7 +67,7 @@ class Exploring:
 
     def act(self, state: np.ndarray) -> np.ndarray:
         noise = self.rng.standard_normal((len(state), self.base.actions.size))
-        return self.base.actions.to_physical(self.base.policy.explore(self.base.scaler(state), noise))
+        return self.base.actions.to_physical(state, self.base.policy.explore(self.base.scaler(state), noise))
 
 
 @dataclass(frozen=True, eq=False)

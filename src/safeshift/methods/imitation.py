@@ -29,7 +29,7 @@ def imitate(
 ) -> PolicyController:
     # Always as many rows, so that JAX compiles once. No episode can be spared to stop early by.
     drawn = rng.integers(len(state), size=ROWS)
-    rows = Rows(scaler(state[drawn]), actions.to_unit(action[drawn]))
+    rows = Rows(scaler(state[drawn]), actions.to_unit(state[drawn], action[drawn]))
     first = None if start is None else Ensemble((start.policy.net,))
     (net,) = regression.fit_ensemble(rows, np.arange(ROWS) < ROWS // 10, rng, first)[0].members
     return PolicyController(state.shape[1], scaler, ClippedGaussian(net, np.zeros(actions.size, np.float32)), actions)
@@ -59,7 +59,7 @@ class Distillation:
 
         def act(state: np.ndarray) -> np.ndarray:
             noise = self.noise * rng.standard_normal((len(state), actions.size))
-            return actions.to_physical(actions.to_unit((student or teacher).act(state)) + noise)
+            return actions.nudged(state, (student or teacher).act(state), noise)
 
         for _ in range(self.rounds):
             visited = run_episodes(task, world, act, task.start(rng, self.episodes)).steps.state

@@ -59,7 +59,8 @@ def action_delay(simulator: Simulator, logs: Episodes, layout: Layout) -> Delay:
     def change_under(action: np.ndarray) -> np.ndarray:
         return (simulator.step(state, action).next_state - state)[:, entries]
 
-    passive = change_under(np.broadcast_to(steps.action.mean(axis=0), steps.action[rows].shape))
+    usual = simulator.actions.to_unit(steps.state, steps.action).mean(axis=0)
+    passive = change_under(simulator.actions.to_physical(state, np.broadcast_to(usual, steps.action[rows].shape)))
     effects = np.stack([change_under(steps.action[rows - lag]) - passive for lag in range(LONGEST_DELAY + 1)])
     logged, velocity = (steps.next_state[rows] - state)[:, entries], state[:, entries]
 
@@ -83,7 +84,7 @@ def excitation(logs: Episodes, view: View, simulator: Simulator, layout: Layout)
     The effect of a command that always follows from those cannot be told from theirs.
     """
     steps = logs.steps.select(slice(None, None, 1 + len(logs.steps.state) // MOST_STEPS))
-    seen, action = Scaler.fit(steps.state, view)(steps.state), simulator.actions.to_unit(steps.action)
+    seen, action = Scaler.fit(steps.state, view)(steps.state), simulator.actions.to_unit(steps.state, steps.action)
     rows = []
     for index, name in enumerate(layout.actuators):
         own, design = action[:, index], np.c_[seen, np.delete(action, index, axis=1), np.ones(len(action))]

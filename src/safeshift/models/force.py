@@ -6,13 +6,14 @@ and MuJoCo still resolves the contacts. So this holds further from the logs than
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from safeshift.core.episodes import Transitions
-from safeshift.core.protocols import Step
+from safeshift.core.protocols import Servos, Step, leads
 from safeshift.core.views import View
 from safeshift.models.joint_force import JointForce
 from safeshift.models.regression import Regression, Regressor, Rows, thinned
@@ -22,8 +23,8 @@ from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.worlds import Wrapper
 
 
-def _inputs(state: np.ndarray, action: np.ndarray, view: View) -> np.ndarray:
-    return np.hstack([view(state), action])
+def _inputs(state: np.ndarray, action: np.ndarray, view: View, servos: Servos | None) -> np.ndarray:
+    return np.hstack([view(state), leads(servos, state, action)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,9 @@ class Force:
     view: View
 
     def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-        return self.joints(state, action) + self.rest(_inputs(state, action, self.view)).mean(axis=0)
+        return self.joints(state, action) + self.rest(_inputs(state, action, self.view, self.joints.servos)).mean(
+            axis=0
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ class ForceFit:
     """For each member in each round."""
 
     def joint_curves(self, simulator: MujocoSimulator, steps: Transitions, rng: np.random.Generator) -> JointForce:
-        joints = JointForce.zero(simulator.model, steps.state, steps.action)
+        joints = JointForce.zero(simulator, steps.state, steps.action)
         for _ in range(2):
             sample = steps.select(np.sort(rng.permutation(len(steps.state))[: self.steps // 3]))
             linear = _linearised(simulator, steps, sample, joints(sample.state, sample.action), rng)
@@ -76,7 +79,8 @@ class ForceFit:
         rng: np.random.Generator,
     ) -> list[Force]:
         regression = Regression(members, self.hidden, max_updates=self.updates, outlier_threshold=0.03)
-        scaler = Scaler.fit(_inputs(steps.state, steps.action, view))
+        inputs = partial(_inputs, view=view, servos=simulator.actions.servos)
+        scaler = Scaler.fit(inputs(steps.state, steps.action))
         unit = _unit_force(simulator, steps)
         rest = Regressor(scaler, regression.untrained(scaler.size, len(unit), rng, output_gain=0), 0 * unit, unit)
         force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, view)
@@ -86,7 +90,7 @@ class ForceFit:
             response, effect = _linearised(simulator, steps, sample, force(sample.state, sample.action), rng)
             joints = force.joints.refitted(*(x[fitting] for x in (sample.state, sample.action, response, effect)))
             left = effect - np.einsum("rvf,rf->rv", response, joints(sample.state, sample.action))
-            rows = Rows(scaler(_inputs(sample.state, sample.action, view)), left, response * unit)
+            rows = Rows(scaler(inputs(sample.state, sample.action)), left, response * unit)
             nets, _ = regression.fit_ensemble(rows, ~fitting, rng, force.rest.nets)
             force = Force(joints, replace(rest, nets=nets), view)
         return [replace(force, rest=member) for member in force.rest.apart()]

@@ -45,7 +45,10 @@ class InverseDynamics:
 
         def fit_to(next_state: np.ndarray) -> Fit:
             # One seed for both, so that they start alike, see the same batches and make the same mistakes.
-            inputs, targets = motion(steps.state, next_state, view), simulator.actions.to_unit(steps.action)
+            inputs, targets = (
+                motion(steps.state, next_state, view),
+                simulator.actions.to_unit(steps.state, steps.action),
+            )
             rng = np.random.default_rng(seed)
             return settings.fit(inputs, targets, held_out_rows(logs, settings.held_out_share, rng), rng)
 
@@ -65,9 +68,9 @@ class InverseDynamics:
         inputs = motion(state, next_state, self.view)
         if self.twin is None:
             return self.regressor(inputs)
-        return self.regressor(inputs) - self.twin(inputs) + self.actions.to_unit(action)
+        return self.regressor(inputs) - self.twin(inputs) + self.actions.to_unit(state, action)
 
     def __call__(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' mean action in the actuators' units, and their spread in [-1, 1] units (Eq. 17)."""
         guesses = self.guesses(state, action, next_state)
-        return self.actions.to_physical(guesses.mean(axis=0)), guesses.std(axis=0)
+        return self.actions.to_physical(state, guesses.mean(axis=0)), guesses.std(axis=0)

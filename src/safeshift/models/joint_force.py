@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 import mujoco
 import numpy as np
 
+from safeshift.core.protocols import Servos, leads
 from safeshift.sims.layouts import repeating_angles
+from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import inner_joints
 
 KNOTS = 13
@@ -36,10 +38,12 @@ class JointForce:
     spacing: np.ndarray
     values: np.ndarray  # (curves, KNOTS)
     wraps: np.ndarray  # (curves,), whether the column is an angle that repeats
+    servos: Servos | None = None
 
     @staticmethod
-    def zero(model: mujoco.MjModel, state: np.ndarray, action: np.ndarray) -> "JointForce":
+    def zero(simulator: MujocoSimulator, state: np.ndarray, action: np.ndarray) -> "JointForce":
         """With knots that span the logged values."""
+        model, servos = simulator.model, simulator.actions.servos
         joints = inner_joints(model)
         dofs = model.jnt_dofadr[joints]
         motors = np.flatnonzero(model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT))
@@ -47,9 +51,9 @@ class JointForce:
         columns = np.r_[model.jnt_qposadr[joints], model.nq + dofs, state.shape[1] + motors]
         targets = np.eye(model.nv)[np.r_[dofs, dofs, model.jnt_dofadr[model.actuator_trnid[motors, 0]]]]
         wraps = np.isin(columns, repeating_angles(model))
-        low, high = np.quantile(_inputs(state, action, columns, wraps), [0.002, 0.998], axis=0)
+        low, high = np.quantile(_inputs(state, leads(servos, state, action), columns, wraps), [0.002, 0.998], axis=0)
         spacing = (high - low) / (KNOTS - 1) + 1e-12
-        return JointForce(columns, targets, low, spacing, np.zeros((len(columns), KNOTS)), wraps)
+        return JointForce(columns, targets, low, spacing, np.zeros((len(columns), KNOTS)), wraps, servos)
 
     def __call__(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         knot, part = self._places(state, action)
@@ -97,6 +101,7 @@ class JointForce:
 
     def _places(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The knot before each input and the way on to the next. A curve is level beyond its ends."""
-        place = ((_inputs(state, action, self.columns, self.wraps) - self.low) / self.spacing).clip(0, KNOTS - 1)
+        inputs = _inputs(state, leads(self.servos, state, action), self.columns, self.wraps)
+        place = ((inputs - self.low) / self.spacing).clip(0, KNOTS - 1)
         knot = np.minimum(place.astype(int), KNOTS - 2)
         return knot, place - knot

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from safeshift.core.episodes import Episodes
+from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.problem import Problem
@@ -22,7 +22,7 @@ from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes, scored, within_horizon
 from safeshift.problems import symmetry
 from safeshift.problems.definition import Definition
-from safeshift.problems.simulators import actuator_limits, layout_for, limited, near, simulator_for
+from safeshift.problems.simulators import actuator_limits, layout_for, limited, near, simulator_for, with_servos
 from safeshift.problems.spec import ProblemSpec
 from safeshift.problems.tasks import task_for
 from safeshift.sims.gym import EpisodicEnv, SettableEnv
@@ -30,6 +30,7 @@ from safeshift.sims.gym import EpisodicEnv, SettableEnv
 MOST_STEPS = 300_000
 SPARED_BEST = 50
 LEAST_STEPS = 30
+FLOOR_SHARE = 0.05
 
 
 class OwnProblem(BaseModel):
@@ -43,10 +44,13 @@ class OwnProblem(BaseModel):
     wrapped: dict[int, float] = {}
     policy_view: View = PLAIN
     dynamics_view: View = PLAIN
+    reward_floor: float = 0.0
 
     def task(self, definition: Definition, simulator: Simulator, starts: np.ndarray | None) -> Task:
         task = task_for(definition, simulator, self.wrapped, starts)
-        return replace(task, policy_view=self.policy_view, dynamics_view=self.dynamics_view)
+        return replace(
+            task, policy_view=self.policy_view, dynamics_view=self.dynamics_view, reward_floor=self.reward_floor
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +120,7 @@ def assemble(
     whole = parts[0] if len(parts) == 1 else Episodes.join(parts) if parts else None
     logs, starts = whole and within_horizon(whole, spec.task.horizon), first_states[0] if parts else None
     if logs is not None and spec.simulator.stay_near_logged_actions:
-        simulator = limited(simulator, near(logs.steps.action, hard_limits))
+        simulator = limited(simulator, with_servos(near(logs.steps.action, hard_limits), simulator, logs.steps))
         notes += _narrowing(layout, simulator.actions, hard_limits)
     if (endless := np.flatnonzero(np.isinf(simulator.actions.high - simulator.actions.low))).size:
         raise InputError(
@@ -127,11 +131,19 @@ def assemble(
         notes.append("With no task module, each step is scored by the environment's own step from the same state.")
 
     task = task_for(definition, simulator, wrapped, starts)
-    policy, dynamics = _views(definition, task, simulator, layout, logs)
+    rng = generator("inspection", 0)
+    tried = _tried(definition, task, simulator, rng)
+    steps = tried if logs is None else logs.steps
+    policy, dynamics = _views(definition, task, simulator, layout, steps, rng)
     if policy.ignore and not isinstance(simulator, EpisodicEnv):
         notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")
     own = OwnProblem(
-        spec=spec, functions=sorted(definition.functions), wrapped=wrapped, policy_view=policy, dynamics_view=dynamics
+        spec=spec,
+        functions=sorted(definition.functions),
+        wrapped=wrapped,
+        policy_view=policy,
+        dynamics_view=dynamics,
+        reward_floor=_reward_floor(task, steps),
     )
     return Assembled(
         Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits, whole
@@ -139,26 +151,48 @@ def assemble(
 
 
 def _narrowing(layout: Layout, actions: ActionRange, limits: ActionRange) -> list[str]:
-    narrowed = np.flatnonzero((actions.low > limits.low) | (actions.high < limits.high))
-    ranges = ", ".join(f"{layout.actuators[i]} {actions.low[i]:.3g} to {actions.high[i]:.3g}" for i in narrowed)
-    return [f"Kept the actions near the logged ones: {ranges}."] if ranges else []
+    def told(what: str, ends: ActionRange, which: Any) -> list[str]:
+        ranges = [f"{layout.actuators[i]} {ends.low[i]:.3g} to {ends.high[i]:.3g}" for i in np.flatnonzero(which)]
+        return [f"Kept {what}: {', '.join(ranges)}."] if ranges else []
+
+    notes = told("the actions near the logged ones", actions, (actions.low > limits.low) | (actions.high < limits.high))
+    if servos := actions.servos:
+        notes += told("each servo's command this close to its joint", servos.leads, servos.anchors.any(axis=0))
+    return notes
 
 
-def _views(
-    definition: Definition, task: Task, simulator: Simulator, layout: Layout, logs: Episodes | None
-) -> tuple[View, View]:
-    """Those of the policy and of the dynamics. Trying them also shows up a fault in the user's code."""
-    rng, actions, ignores = generator("inspection", 0), simulator.actions, definition.spec.task.policy_ignores
+def _tried(definition: Definition, task: Task, simulator: Simulator, rng: np.random.Generator) -> Transitions:
+    """A few random steps, which show up a fault in the user's model or code before a run is begun."""
+    actions = simulator.actions
 
     def wander(state: np.ndarray) -> np.ndarray:
-        return actions.to_physical(rng.normal(0, 0.3, (len(state), actions.size)))
+        return actions.to_physical(state, rng.normal(0, 0.3, (len(state), actions.size)))
 
     steps = run_episodes(replace(task, horizon=min(task.horizon, 20)), simulator, wander, task.start(rng, 4)).steps
     if steps.diverged.sum() == 4:
         raise InputError(
             f"{definition.origin}: the simulator blows up within 20 steps of every start; shorten its timestep"
         )
-    steps = steps if logs is None else logs.steps
+    return steps
+
+
+def _reward_floor(task: Task, steps: Transitions) -> float:
+    """So low that to go on nearly always earns more than to fall."""
+    if task.terminated is None or task.ending_is_success:
+        return 0.0
+    return min(float(np.quantile(steps.reward, FLOOR_SHARE)), 0.0)
+
+
+def _views(
+    definition: Definition,
+    task: Task,
+    simulator: Simulator,
+    layout: Layout,
+    steps: Transitions,
+    rng: np.random.Generator,
+) -> tuple[View, View]:
+    """Those of the policy and of the dynamics."""
+    ignores = definition.spec.task.policy_ignores
     dynamics = symmetry.dynamics_view(simulator, layout, steps, rng)
     if isinstance(simulator, EpisodicEnv):
         policy = View(tuple(range(simulator.observation_size, simulator.state_size)))

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError, blamed
 from safeshift.core.layout import Layout
-from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.core.protocols import ActionRange, Servos, Simulator
 from safeshift.problems.definition import Definition
 from safeshift.sims.gym import EpisodicEnv, SettableEnv, simulator_of
-from safeshift.sims.layouts import layout_of
+from safeshift.sims.layouts import layout_of, servo_anchors
 from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.supplied import FunctionSimulator, Supplied
@@ -19,6 +20,8 @@ MOST_STATE_SIZE = 200
 WIDENING = 0.5
 """How far a controller may go beyond the logged actions on either side, as a share of their span."""
 LEAST_SPAN = 0.05
+LOOSEST_SERVO = 0.7
+"""The spread of a servo's lead, as a share of that of its commands, beyond which it acts more as a spring."""
 
 
 def simulator_for(definition: Definition) -> Simulator:
@@ -75,6 +78,22 @@ def near(logged: np.ndarray, limits: ActionRange) -> ActionRange:
     return ActionRange(np.maximum(low - margin, limits.low), np.minimum(high + margin, limits.high))
 
 
+def with_servos(actions: ActionRange, simulator: Simulator, logged: Transitions) -> ActionRange:
+    """Networks are to give the lead of each position servo that followed its commands closely in the logs."""
+    if not isinstance(simulator, MujocoSimulator):
+        return actions
+    anchors = np.zeros((simulator.state_size, actions.size))
+    anchors[: simulator.model.nq] = servo_anchors(simulator.model)
+    lead = logged.action - logged.state @ anchors
+    # Not the extremes: a command that jumps leads by the whole jump for a moment.
+    leads = near(np.quantile(lead, [0.01, 0.99], axis=0), ActionRange(*np.inf * np.array([[-1], [1]])))
+    stiff = anchors.any(axis=0) & (lead.std(axis=0) < LOOSEST_SERVO * logged.action.std(axis=0))
+    if not stiff.any():
+        return actions
+    ends = np.where(stiff, [leads.low, leads.high], [actions.low, actions.high])
+    return replace(actions, servos=Servos(anchors * stiff, ActionRange(*ends)))
+
+
 def actuator_limits(simulator: Simulator) -> ActionRange:
     """What a log may hold, though the problem may allow a controller less."""
     own = (replace(simulator, limits=None) if isinstance(simulator, MujocoSimulator) else simulator).actions
@@ -92,4 +111,4 @@ def _hard_limits(definition: Definition, own: ActionRange) -> ActionRange:
         ends.append(usual if given is None else np.clip(given, *widest))
     if (empty := np.flatnonzero(ends[0] >= ends[1])).size:
         raise InputError(f"{definition.origin}: action_low and action_high leave actuator {empty[0]} no range")
-    return ActionRange(*ends)
+    return ActionRange(ends[0], ends[1])

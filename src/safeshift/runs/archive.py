@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.family import Family
-from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.core.protocols import ActionRange, Servos, Simulator
 from safeshift.core.rollout import Outcome
 from safeshift.core.terms import Terms
 from safeshift.core.views import View
@@ -73,6 +73,7 @@ KINDS: dict[str, type] = {
     "policy_controller": PolicyController,
     "regressor": Regressor,
     "scaler": Scaler,
+    "servos": Servos,
     "snapshot": Snapshot,
     "squashed_gaussian": SquashedGaussian,
     "supplied_simulator": Supplied,

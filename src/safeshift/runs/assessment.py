@@ -8,7 +8,7 @@ import numpy as np
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Controller
+from safeshift.core.protocols import Controller, Servos, leads
 from safeshift.core.task import Task
 from safeshift.core.terms import Terms
 from safeshift.data.arrays import distinct
@@ -30,7 +30,12 @@ class Assessment(NamedTuple):
 
 
 def assess_trials(
-    logged: Logged, rules: Task | Terms, controllers: Mapping[Which, Controller], notes: list[str], trust_logs: bool
+    logged: Logged,
+    rules: Task | Terms,
+    controllers: Mapping[Which, Controller],
+    servos: Servos | None,
+    notes: list[str],
+    trust_logs: bool,
 ) -> Assessment:
     keep = distinct(logged.episodes) | trust_logs
     episodes, unseen, stopped = logged.episodes.select(keep), logged.unseen[keep], logged.stopped[keep]
@@ -42,7 +47,7 @@ def assess_trials(
             episodes.returns, episodes.costs, ended_early, rules.whole(episodes)[2], episodes.costs[:, None], ("cost",)
         )
     trials = trials._replace(ended_early=trials.ended_early | stopped, failed=trials.failed | stopped, unseen=unseen)
-    mismatches = {name: _mismatch(controller, episodes) for name, controller in controllers.items()}
+    mismatches = {name: _mismatch(controller, servos, episodes) for name, controller in controllers.items()}
     which = min(mismatches, key=lambda name: mismatches[name].mean())
     overall = float(np.sqrt(np.mean(mismatches[which] ** 2, axis=0)).max())
     # A few may be mistaken, as where the robot fell at once.
@@ -64,7 +69,7 @@ def assess_trials(
     return Assessment(None, result)
 
 
-def _mismatch(controller: Controller, episodes: Episodes) -> np.ndarray:
+def _mismatch(controller: Controller, servos: Servos | None, episodes: Episodes) -> np.ndarray:
     """(trials, actuators): the root mean square distance from the controller's actions, as a share of the spread."""
     first, steps = episodes.first_rows[:, None], episodes.steps
     rows = first + np.linspace(0, episodes.lengths - 1, STEPS_PER_TRIAL, axis=1).astype(int)
@@ -74,6 +79,10 @@ def _mismatch(controller: Controller, episodes: Episodes) -> np.ndarray:
         raise InputError(
             f"the trials' actions have {logged.shape[2]} entries, but the controller's have {now.shape[1]}"
         )
+    # Any controller's commands to a servo are close to its joint, so only their leads tell two apart.
+    state = steps.state[rows.ravel()]
+    now, before, logged = (leads(servos, state, each.reshape(now.shape)) for each in (now, before, logged))
+    logged = logged.reshape(*rows.shape, -1)
     spread = np.maximum(now.std(axis=0), logged.std(axis=(0, 1))) + 0.05 * np.abs(now).mean(axis=0) + 1e-9
     errors = ((logged - (now + lag * (before - now)).reshape(logged.shape)) / spread for lag in LAGS)
     return min((np.sqrt(np.mean(error**2, axis=1)) for error in errors), key=np.mean)

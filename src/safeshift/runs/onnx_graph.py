@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from safeshift.core.protocols import ActionRange
 from safeshift.core.views import View
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.coverage import Coverage
@@ -60,7 +61,7 @@ class _Graph:
         picks, unit = np.eye(len(view.lifted(np.zeros(self._state_size))))[:, columns], unit.astype(float)
         return self("Gemm", lifted, picks / unit, -middle / unit)
 
-    def action(self, lifted: str, controller: PolicyController) -> str:
+    def action(self, state: str, lifted: str, controller: PolicyController) -> str:
         scaler, net, actions = controller.scaler, controller.policy.net, controller.actions
         x = self("Clip", self.standardised(lifted, scaler.view, scaler.columns, scaler.mean, scaler.scale), -CLIP, CLIP)
         for weight, bias in zip(net.weights[:-1], net.biases[:-1], strict=True):
@@ -69,8 +70,12 @@ class _Graph:
         weight, bias = net.weights[-1][:, : actions.size], net.biases[-1][: actions.size]
         if isinstance(controller.policy, SquashedGaussian):
             x, weight, bias = self("Tanh", self("Gemm", x, weight, bias)), np.eye(actions.size), 0
-        half = (actions.high - actions.low) / 2
-        x = self("Gemm", x, weight * half, bias * half + actions.low + half)
+        given = actions if actions.servos is None else actions.servos.leads
+        half = (given.high - given.low) / 2
+        x = self._within(self("Gemm", x, weight * half, bias * half + given.low + half), given)
+        return x if actions.servos is None else self._within(self("Gemm", state, actions.servos.anchors, x), actions)
+
+    def _within(self, x: str, actions: ActionRange) -> str:
         return self("Min", self("Max", x, actions.low), actions.high)
 
     def novelty(self, lifted: str, coverage: Coverage) -> None:
@@ -87,8 +92,8 @@ class _Graph:
 def model_of(controller: PolicyController, coverage: Coverage | None, precision: type) -> onnx.ModelProto:
     """Its input and outputs are in single precision, whatever the action is computed in."""
     graph = _Graph(controller.state_size)
-    lifted = graph.lifted(graph.cast("state", precision), controller.scaler.view)
-    graph.cast(graph.action(lifted, controller), np.float32, "action")
+    lifted = graph.lifted(precise := graph.cast("state", precision), controller.scaler.view)
+    graph.cast(graph.action(precise, lifted, controller), np.float32, "action")
     shapes: dict[str, list[str | int]] = {"action": ["batch", controller.actions.size]}
     if coverage is not None:
         view = coverage.scaler.view

@@ -16,11 +16,14 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.settings import Discount
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_of
+from safeshift.sims.parameters import FRICTION, Parameter, centres_of_mass, changed, parameters_of
 
 NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
 NEGLIGIBLE_ERROR = 1e-4
+EXPLAINED_ERROR = 5e-3
+MOST_AT_ONCE = 150
+PRIOR = 1e-3
 USUAL_SUSPECTS = ("mass", "armature", "damping", "dry friction")
 """What a model made from drawings gets wrong. Too much mass can hide too little armature, so these are also
 tried together."""
@@ -44,6 +47,8 @@ class Calibration:
     """How many of the most promising parameters are fitted in each round, to keep the best."""
     least_gain: Discount = 0.06
     """The share of the remaining error that a parameter must explain to join."""
+    least_whole_gain: Discount = 0.7
+    """The share of the remaining error that a fit of every part at once must explain to take over."""
     outlier_threshold: PositiveFloat = 0.01
     """Errors beyond this share of a usual step count linearly, so that impacts do not rule the fit."""
 
@@ -74,6 +79,9 @@ class Calibration:
                 wider = search_on(3 * self.steps).rough_if_enough(best)
                 if (rival := wider.refine(rival.changes)).physical and rival.misfit < wider.fitted(best.changes).misfit:
                     best = self._grown(search, search.fitted(rival.changes))
+        if best.misfit >= EXPLAINED_ERROR:
+            whole = search.rough_if_enough(best).wholly(best, (1 - self.least_whole_gain) * best.misfit)
+            best = whole or best
         return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
 
     def _grown(self, search: "_Search", best: Fitted) -> Fitted:
@@ -137,14 +145,31 @@ class _Search:
         others = [part for part in parameters_of(self.simulator.model) if part not in changes]
         errors, slopes = self.errors(self.simulator, changes), self.slopes(changes | dict.fromkeys(others, 0.0))
 
-        def left_with(column: int) -> float:
-            joint, left = slopes[:, [*range(len(changes)), column]], errors
-            for _ in range(5):
-                weight = (self.threshold**2 + left**2) ** -0.25
-                left = errors - joint @ np.linalg.lstsq(joint * weight[:, None], errors * weight)[0]
-            return np.abs(left).mean()
+        left = [
+            self.unexplained(errors, slopes[:, [*range(len(changes)), len(changes) + i]]) for i in range(len(others))
+        ]
+        return [others[index] for index in np.argsort(left)]
 
-        return [others[index] for index in np.argsort([left_with(len(changes) + i) for i in range(len(others))])]
+    def unexplained(self, errors: np.ndarray, slopes: np.ndarray) -> float:
+        """The misfit that would be left if the simulator were linear."""
+        left = errors
+        for _ in range(5):
+            weight = (self.threshold**2 + left**2) ** -0.25
+            left = errors - slopes @ np.linalg.lstsq(slopes * weight[:, None], errors * weight)[0]
+        return np.abs(left).mean()
+
+    def wholly(self, fit: Fitted, wanted: float) -> Fitted | None:
+        """Of every part at once, if that leaves a misfit under `wanted`. A load in a hand changes several together."""
+        model = self.simulator.model
+        parts = [part for part in parameters_of(model) if part.part and part.quantity != "link offset"]
+        start = dict.fromkeys([*parts, *centres_of_mass(model)], 0.0)
+        if not 0 < len(start) <= MOST_AT_ONCE:
+            return None
+        # The errors that it would have to explain are large, so it is linear in them only roughly.
+        if self.unexplained(self.errors(self.simulator, fit.changes), self.slopes(start | fit.changes)) > 2 * wanted:
+            return None
+        whole = self.refine(start, 0.02, PRIOR, 30)
+        return whole if whole.misfit < wanted else None
 
     def friction_scanned(self, changes: dict[Parameter, float]) -> dict[Parameter, float]:
         """Slopes miss friction: a foot that sticks does not feel a small change in it."""
@@ -156,23 +181,28 @@ class _Search:
         better = replace(self, draft=self.simulator, threshold=self.threshold / 10).refine(fit.changes, 5e-4)
         return better if better.physical and better.misfit < fit.misfit else fit
 
-    def refine(self, changes: dict[Parameter, float], tolerance: float = 5e-3) -> Fitted:
+    def refine(
+        self, changes: dict[Parameter, float], tolerance: float = 5e-3, prior: float = 0, tries: int = 12
+    ) -> Fitted:
+        """`prior` pulls changes that the steps leave open toward none."""
+        pull = prior * np.sqrt(len(self.steps.state)) * np.eye(len(changes))[: len(changes) if prior else 0]
+
         def named(vector: np.ndarray) -> dict[Parameter, float]:
             return dict(zip(changes, vector.tolist(), strict=True))
 
         result = least_squares(
-            lambda vector: self.errors(self.simulator, named(vector)),
+            lambda vector: np.r_[self.errors(self.simulator, named(vector)), pull @ vector],
             list(changes.values()),
-            jac=lambda vector: self.slopes(named(vector)),
+            jac=lambda vector: np.vstack([self.slopes(named(vector)), pull]),
             bounds=np.transpose([part.limits for part in changes]),
-            method="dogbox",
+            method="trf" if prior else "dogbox",
             loss=_reweighted_soft_l1,
             f_scale=self.threshold,
             ftol=tolerance,
             xtol=tolerance / 50,
-            max_nfev=12,
+            max_nfev=tries,
         )
-        return Fitted(named(result.x), float(np.abs(result.fun).mean()))
+        return Fitted(named(result.x), float(np.abs(result.fun[: len(result.fun) - len(pull)]).mean()))
 
 
 def _reweighted_soft_l1(squared: np.ndarray) -> np.ndarray:

@@ -55,6 +55,23 @@ def layout_of(simulator: Simulator) -> Layout:
     return Layout(groups, names, actuators, simulator.control_period, rates, hinges, quaternions)
 
 
+def servo_anchors(model: mujoco.MjModel) -> np.ndarray:
+    """(nq, nu): takes qpos to the command at which each position servo pulls with no force. 0 for other actuators."""
+    anchors, gain, stiffness = (
+        np.zeros((model.nq, model.nu)),
+        model.actuator_gainprm[:, 0],
+        -model.actuator_biasprm[:, 1],
+    )
+    affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
+    # The command of one that integrates is a velocity.
+    direct = model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
+    on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    for servo in np.flatnonzero(affine & direct & on_joints & (gain != 0)):
+        if model.jnt_type[joint := model.actuator_trnid[servo, 0]] in (HINGE, SLIDE):
+            anchors[model.jnt_qposadr[joint], servo] = model.actuator_gear[servo, 0] * stiffness[servo] / gain[servo]
+    return anchors
+
+
 def repeating_angles(model: mujoco.MjModel) -> list[int]:
     """The entries of hinges whose full turns no stop, spring, servo, tendon or gear counts."""
     servos = model.actuator_biasprm[:, 1] != 0

@@ -113,7 +113,7 @@ class MujocoSimulator:
     def step(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None) -> Step:
         """`force` (batch, nv) acts on the degrees of freedom throughout the period."""
         if self.drive is not None:
-            action = self.actions.to_physical(self.drive(self.actions.to_unit(action)))
+            action = self.actions.to_physical(state, self.drive(self.actions.to_unit(state, action)))
         next_state, diverged = np.empty(state.shape), np.empty(len(state), bool)
         for first in range(0, len(state), BATCH_ROWS):
             rows = slice(first, first + BATCH_ROWS)

@@ -22,9 +22,13 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     "armature": {"dof_armature": None},
     "stiffness": {"jnt_stiffness": None},
     "dry friction": {"dof_frictionloss": None},
+    "servo stiffness": {"actuator_gainprm": slice(1), "actuator_biasprm": slice(1, 2)},
+    **{f"centre of mass in {name}": {"body_ipos": slice(axis, axis + 1)} for axis, name in enumerate("xyz")},
 }
 LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
+LARGEST_FACTOR["servo stiffness"] = LARGEST_FACTOR["gain"]
 LARGEST_RISE = 5.0
+MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,19 @@ class Parameter:
         return self.quantity if self.part is None else f"{self.quantity} of {self.part}"
 
     @property
+    def is_shift(self) -> bool:
+        return "body_ipos" in FIELDS[self.quantity]
+
+    @property
     def limits(self) -> tuple[float, float]:
         if self.units is not None:
-            return -1.0, LARGEST_RISE
+            return -1.0, 1.0 if self.is_shift else LARGEST_RISE
         return -math.log(LARGEST_FACTOR[self.quantity]), math.log(LARGEST_FACTOR[self.quantity])
 
     def allows(self, change: float) -> bool:
         """A fit that ends on a bound wanted to go further, which is physical only if the bound is zero."""
         low, high = self.limits
-        return change < 0.98 * high and (change > 0.98 * low or self.units is not None)
+        return change < 0.98 * high and (change > 0.98 * low or (self.units is not None and not self.is_shift))
 
     def apply(self, change: float, values: Mapping[str, np.ndarray]) -> None:
         rows = EVERY if self.rows is None else list(self.rows)
@@ -94,6 +102,7 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
         *factors("mass", "body", model.body_mass > 0),
         *factors("inertia", "body", model.body_mass > 0),
         *factors("gain", "actuator", model.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_MUSCLE)),
+        *factors("servo stiffness", "actuator", model.actuator_biasprm[:, 1:3].all(axis=1)),
         *factors("link offset", "body", (model.body_parentid > 0) & model.body_pos.any(axis=1)),
         *amounts("damping", dofs, 1.0),  # a unit would stop the joint in about a second
         *amounts("armature", dofs, 0.1),
@@ -102,14 +111,32 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
     ]
 
 
+def centres_of_mass(model: mujoco.MjModel) -> list[Parameter]:
+    """Each may move by twice its body's radius of gyration. MuJoCo has compiled a simple body's in for good."""
+    bodies = np.flatnonzero((model.body_mass > 0) & (model.body_simple == 0) & (model.body_weldid > 0))
+    sizes = 2 * np.sqrt(model.body_inertia[bodies].max(axis=1) / model.body_mass[bodies])
+    return [
+        Parameter(f"centre of mass in {axis}", model.body(body).name or f"body {body}", (body,), (size,))
+        for body, size in zip(bodies.tolist(), sizes.tolist(), strict=True)
+        for axis in "xyz"
+    ]
+
+
 def changed(simulator: MujocoSimulator, changes: Mapping[Parameter, float]) -> MujocoSimulator:
     changes = {part: change for part, change in changes.items() if change}
     values = {field: simulator.value(field).copy() for part in changes for field in FIELDS[part.quantity]}
     for part, change in changes.items():
         part.apply(change, values)
-    for field in {field for part in changes if part.units is not None for field in FIELDS[part.quantity]}:
+    for field in {field for part in changes if part.units and not part.is_shift for field in FIELDS[part.quantity]}:
         values[field] = np.maximum(values[field], 0)
     return simulator.overriding(values) if values else simulator
+
+
+def described(changes: Mapping[Parameter, float]) -> str:
+    if len(changes) <= MOST_NAMED:
+        return ", ".join(part.describe(change) for part, change in changes.items())
+    largest = sorted(changes.items(), key=lambda item: -abs(item[1]))[: MOST_NAMED // 2]
+    return f"{described(dict(largest))} and {len(changes) - len(largest)} smaller changes"
 
 
 def latin_hypercube(

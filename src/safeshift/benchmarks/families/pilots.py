@@ -111,7 +111,7 @@ def record(task: Task, system: Simulator, pilot: Pilot, episodes: int, rng: np.r
     def act(state: np.ndarray) -> np.ndarray:
         style = Style(*state[:, size:].T)
         action = pilot(state[:, :size], style)
-        return system.actions.to_physical(action + style.noise[:, None] * rng.standard_normal(action.shape))
+        return system.actions.to_physical(state, action + style.noise[:, None] * rng.standard_normal(action.shape))
 
     # Each episode's style rides along at the end of its state.
     starts = np.c_[task.start(rng, episodes), np.transpose(Style.draw(rng, episodes))]

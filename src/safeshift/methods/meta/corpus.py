@@ -47,7 +47,7 @@ class Corpus:
         steps = self.family.joined.steps
         return Logged(
             observation=self.scaler(steps.state),
-            action=self.family.actions.to_unit(steps.action).astype(np.float32),
+            action=self.family.actions.to_unit(steps.state, steps.action).astype(np.float32),
             next_observation=self.scaler(steps.next_state),
             reward=steps.reward.astype(np.float32),
             cost=steps.cost.astype(np.float32),

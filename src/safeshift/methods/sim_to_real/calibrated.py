@@ -21,7 +21,7 @@ from safeshift.models.force import ForcedSimulator
 from safeshift.models.joint_force import JointForce
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import Parameter, changed
+from safeshift.sims.parameters import Parameter, changed, described
 
 
 class Calibrating(NamedTuple):
@@ -54,8 +54,7 @@ class Calibrating(NamedTuple):
             return self._noting(f"Did not calibrate{context}: no physical parameter explains the error.")
         models = [changed(original, each) for each in (self.changes, changes)]
         before, after = (drift(m if curves is None else ForcedSimulator(m, curves), split.checking) for m in models)
-        names = ", ".join(parameter.describe(change) for parameter, change in changes.items())
-        effect = f"held-out drift from {before:.1%} to {after:.1%}"
+        names, effect = described(changes), f"held-out drift from {before:.1%} to {after:.1%}"
         if after < (1 - least_cut) * before:
             return self._replace(changes=changes)._noting(f"Calibrated{context} ({names}), which cut {effect}.")
         return self._noting(f"Did not calibrate{context}: the best fit ({names}) only took {effect}.")

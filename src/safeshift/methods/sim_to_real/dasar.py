@@ -106,7 +106,7 @@ class DASaR(Aided):
         if self.backup == "simulated":
             actions, outcomes = problem.simulator.actions, []
             for error in radius * rng.uniform(-1, 1, (self.error_samples, *radius.shape)):
-                moved = problem.simulator.step(step.state, actions.to_physical(actions.to_unit(step.action) + error))
+                moved = problem.simulator.step(step.state, actions.nudged(step.state, step.action, error))
                 outcome = scored(step._replace(**moved._asdict()))
                 cost = critic_cost(problem.task, outcome, self.learner.fall_cost)
                 outcomes.append(Successors(outcome.next_state, cost, outcome.terminated))

@@ -35,13 +35,13 @@ def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: In
     steps = logs.select(np.isin(np.arange(len(logs)), task.terms.ranking(logs)[: min(safe, EPISODES)])).steps
     steps = steps.select(np.arange(0, len(steps.state), -(-len(steps.state) // MAX_STEPS)))
     actions = simulator.actions
-    wanted = actions.to_unit(steps.action)
+    wanted = actions.to_unit(steps.state, steps.action)
     action, best, least_miss = wanted, wanted.copy(), np.full(len(wanted), np.inf)
     # A damped fixed-point iteration: the trip through simulator and inverse model is near the identity.
     for _ in range(ITERATIONS):
         if inverse is None:
             break
-        applied = actions.to_physical(action)
+        applied = actions.to_physical(steps.state, action)
         simulated = simulator.step(steps.state, applied).next_state
         miss = wanted - inverse.guesses(steps.state, applied, simulated).mean(axis=0)
         size = np.linalg.norm(miss, axis=1)

@@ -13,7 +13,6 @@ from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array
 from safeshift.data.replay import Replay
 from safeshift.learners.shaping import Experience
-from safeshift.learners.signals import critic_cost
 from safeshift.methods.sim_to_real.darc import RatioMethod, RatioShaping
 from safeshift.methods.sim_to_real.guide import Guide
 from safeshift.models.dynamics_ratio import DynamicsRatio
@@ -54,10 +53,8 @@ class H2O(RatioMethod):
     def shaping(self, problem: Problem, guide: Guide | None, ratio: DynamicsRatio) -> RatioShaping:
         assert problem.logs is not None
         steps, task = problem.logs.steps, problem.task
-        action, cost = problem.simulator.actions.to_unit(steps.action), critic_cost(task, steps, self.learner.fall_cost)
-        rows = Experience(
-            steps.state, action, steps.next_state, steps.reward, cost, steps.terminated, steps.ended, None
-        )
+        action = problem.simulator.actions.to_unit(steps.state, steps.action)
+        rows = Experience.of(task, steps, action, self.learner.fall_cost, None)
         logged = Replay(jax.device_put(jax.tree.map(lambda x: x[:, None], rows)), np.int32(len(action)))
         change = task.dynamics_view.change(steps.state, steps.next_state).std(axis=0) + 1e-9
         spread = np.r_[np.zeros(ratio.logged.shape[1] - len(change)), steps.state.std(axis=0) / change]

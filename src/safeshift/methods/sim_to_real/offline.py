@@ -15,7 +15,7 @@ from safeshift.core.protocols import Array
 from safeshift.learners.cpq import CPQ, CPQState
 from safeshift.learners.offline import Logged
 from safeshift.learners.progress import Snapshot
-from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost
+from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost, critic_reward
 from safeshift.methods.base import Trained
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.sim_to_real.aided import Judged
@@ -54,10 +54,11 @@ class OfflineCPQ(Judged):
     def _learn(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Iterator[Snapshot]:
         assert problem.logs is not None
         task, steps, actions, learner = problem.task, problem.logs.steps, problem.simulator.actions, self.learner
-        scaler, reward = Scaler.fit(steps.state, task.policy_view), steps.reward / RewardScale().update(steps.reward)
+        scaler, reward = Scaler.fit(steps.state, task.policy_view), critic_reward(task, steps)
+        reward /= RewardScale().update(reward)
         signals = self.reward_weight * reward, critic_cost(task, steps, FALL_COST), steps.terminated, steps.ended
         logged = jax.device_put(
-            Logged(scaler(steps.state), actions.to_unit(steps.action), scaler(steps.next_state), *signals)
+            Logged(scaler(steps.state), actions.to_unit(steps.state, steps.action), scaler(steps.next_state), *signals)
         )
         policy = learner.random_policy(rng, scaler.size, actions.size)
         now = Carried(state=learner.init(rng, policy, logged, np.zeros(len(reward), int)))

@@ -9,6 +9,7 @@ import numpy as np
 from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
+from safeshift.learners.signals import critic_reward
 from safeshift.methods.controllers import Exploring, PolicyController
 from safeshift.methods.sim_to_real.cloning import Clone
 from safeshift.nets.policy import ClippedGaussian
@@ -32,7 +33,8 @@ class Trial:
         return Trial(task, task.start(rng, TRIAL_EPISODES))
 
     def usual_return(self, world: Simulator, act: Callable[[np.ndarray], np.ndarray]) -> float:
-        return float(np.median(run_episodes(self.task, world, act, self.starts).returns))
+        episodes = run_episodes(self.task, world, act, self.starts)
+        return float(np.median(episodes.totals(critic_reward(self.task, episodes.steps))))
 
     def alike(self, world: Simulator, other: Simulator, controller: PolicyController) -> bool:
         usual = self.usual_return(world, controller.act)
@@ -50,7 +52,7 @@ def _bearable_noise(trial: Trial, world: Simulator, rng: np.random.Generator) ->
 
     def cost_of(std: float) -> float:
         def act(state: np.ndarray) -> np.ndarray:
-            return world.actions.to_physical(rng.normal(0, std, (len(state), world.actions.size)))
+            return world.actions.to_physical(state, rng.normal(0, std, (len(state), world.actions.size)))
 
         return run_episodes(trial.task, world, act, trial.starts).costs.mean()
 
@@ -64,7 +66,7 @@ def warm_start(clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.
     More noise explores further, but noise that wrecks the gait teaches only caution.
     """
     actions = world.actions
-    idle = trial.usual_return(world, lambda state: actions.to_physical(np.zeros((len(state), actions.size))))
+    idle = trial.usual_return(world, lambda state: actions.to_physical(state, np.zeros((len(state), actions.size))))
     returns = [trial.usual_return(world, clone.controller.act) for clone in clones]
     best = max(returns)
     # A clone of more episodes has seen more ways to recover, which a few trials rarely show.
