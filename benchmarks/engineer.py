@@ -40,13 +40,14 @@ def log_episodes(name, pilot_of, count, folder, rng):
         state, act = robot.first_state(rng), pilot_of(rng)
         data.qpos, data.qvel = np.split(state, [model.nq])
         for step in range(robot.HORIZON):
-            data.ctrl = np.clip(act(state, step * robot.PERIOD), *model.actuator_ctrlrange.T)
-            rows.append(np.concatenate([[step * robot.PERIOD], state, data.ctrl]))
+            action = np.clip(act(state, step * robot.PERIOD), *model.actuator_ctrlrange.T)
+            rows.append(np.concatenate([[step * robot.PERIOD], state, action]))
+            data.ctrl = rows[max(step - getattr(robot, "DELAY", 0), 0)][-model.nu :]
             mujoco.mj_step(model, data, round(robot.PERIOD / model.opt.timestep))
             before, state = state, np.concatenate([data.qpos, data.qvel])
-            if ends(before[None], data.ctrl[None], state[None])[0]:
+            if ends(before[None], action[None], state[None])[0]:
                 break
-        table = np.vstack([rows, np.r_[len(rows) * robot.PERIOD, state, data.ctrl]])
+        table = np.vstack([rows, np.r_[len(rows) * robot.PERIOD, state, action]])
         np.savetxt(folder / f"{episode:03}.csv", table, "%.6f", ",", header=header, comments="")
         states, actions = np.split(table[:, 1:], [len(state)], axis=1)
         returns.append(robot.reward(states[:-1], actions[:-1], states[1:]).sum())

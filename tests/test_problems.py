@@ -14,7 +14,8 @@ import safeshift
 from safeshift.api.problems import Source
 from safeshift.cli.main import main
 from safeshift.core.errors import InputError
-from safeshift.models.diagnosis import action_delay, excitation
+from safeshift.models.diagnosis import excitation
+from safeshift.models.latency import action_delay
 from safeshift.problems import assembly
 
 PENDULUM = Path(__file__).parents[2] / "shared/data/double_pendulum"
@@ -220,7 +221,7 @@ def test_late_commands_show_even_in_a_wrong_simulator(lag, tmp_path):
     logs = record(arm())
     logs[..., 5:] = np.roll(logs[..., 5:], -lag, axis=1)
     own = assembled(write_problem(tmp_path, logs=logs))
-    assert action_delay(own.problem.simulator, own.problem.logs, own.layout).periods == pytest.approx(lag, abs=0.15)
+    assert action_delay(own.problem.simulator, own.problem.logs) == pytest.approx(lag, abs=0.15)
 
 
 def test_commands_that_follow_from_the_state_or_never_change_do_not_vary_enough(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from safeshift.api.problems import ProblemName, Source
+from safeshift.core.delay import as_applied
 from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
@@ -13,7 +14,7 @@ from safeshift.data.files import Patterns, find
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.grounded import corrected
 from safeshift.methods.sim_to_real.split import Split
-from safeshift.models.diagnosis import action_delay, excitation, velocity_errors
+from safeshift.models.diagnosis import excitation, velocity_errors
 from safeshift.runs.machine import computing_on
 from safeshift.runs.training import OnProgress, Progress
 
@@ -71,14 +72,12 @@ def check(
 
     split = Split.of(used, method.held_out_share, rng)
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, task.budget))))
-    grounds, unseen = method.ground(assembled.problem, split, rng, journal), unseen or split.reserved
+    grounds = method.ground(assembled.problem, split, rng, journal)
+    unseen = as_applied(unseen or split.reserved, delay := grounds.split.delay)
     errors = velocity_errors(
         {"simulator": simulator, "grounded": corrected(grounds.simulator, grounds.members.training)}, unseen, layout
     )
-    delay, actuators = (
-        action_delay(grounds.simulator, used, layout),
-        excitation(used, task.dynamics_view, simulator, layout),
-    )
+    actuators = excitation(used, task.dynamics_view, simulator, layout)
     safe, steps = int(task.terms.safe(episodes).sum()), len(episodes.steps.state)
 
     warnings = [
@@ -91,10 +90,10 @@ def check(
         warnings.append(f"The logs are short for a state of {simulator.state_size} entries. Expect a rough forecast.")
     if not safe:
         warnings.append("No logged episode is within the budget, so training has no safe behaviour to start from.")
-    if delay.periods >= SERIOUS_DELAY:
+    if delay >= SERIOUS_DELAY:
         warnings.append(
-            "Commands take effect late, which no correction can model. If the logger causes that, shift its actions. "
-            "If the robot does, lengthen control_period, or add the lag to the model's actuators."
+            "Commands take effect late. If the logger causes that, shift its actions. "
+            "If the robot does, `auto` trains with the delay, and no other method does."
         )
     if errors["velocity_rmse"]["grounded"] > POOR_FIT * errors["velocity_rmse"]["constant"]:
         warnings.append(
@@ -106,8 +105,8 @@ def check(
         safe_episodes=safe,
         budget=task.budget,
         held_out_transitions=len(unseen.steps.state),
-        delay_periods=delay.periods,
-        delay_seconds=layout.period and delay.periods * layout.period,
+        delay_periods=delay,
+        delay_seconds=layout.period and delay * layout.period,
         actuators=actuators,
         decisions=assembled.notes + grounds.decisions,
         warnings=warnings,

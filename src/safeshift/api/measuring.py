@@ -30,6 +30,7 @@ from safeshift.runs.measurements import Which, keep
 from safeshift.sims.gym import EpisodicEnv, Observing
 from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.worlds import Disturbed
 
 Place = Literal["real", "grounded", "simulator"]
 PLACES = {
@@ -70,7 +71,10 @@ def evaluate(
         controller = Sensing(controller, sensors)
     if isinstance(system, EpisodicEnv):
         controller = Observing(controller)
-    result = measure(controller, assembled.problem.task, system, measured_on, episodes, seed)
+    task = assembled.problem.task
+    if isinstance(system, Disturbed):
+        task = replace(task, delay=run.extras["estimate"].delay)
+    result = measure(controller, task, system, measured_on, episodes, seed)
     return keep(run.path, "evaluate", which, replace(result, notes=note))  # type: ignore[arg-type]
 
 

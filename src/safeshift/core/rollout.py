@@ -5,14 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safeshift.core.delay import none_pending, passed_on
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 
 
-def advance(task: Task, simulator: Simulator, state: np.ndarray, action: np.ndarray, clock: np.ndarray) -> Transitions:
-    """One scored step of episodes that have each run for `clock` steps."""
-    next_state, diverged = simulator.step(state, action)
+def advance(
+    task: Task,
+    simulator: Simulator,
+    state: np.ndarray,
+    action: np.ndarray,
+    clock: np.ndarray,
+    applied: np.ndarray | None = None,
+) -> Transitions:
+    """One scored step of episodes that have each run for `clock` steps. Under a delay, another action is `applied`."""
+    next_state, diverged = simulator.step(state, action if applied is None else applied)
     reward, cost, terminated = task.score(state, action, next_state, diverged)
     return Transitions(state, action, next_state, reward, cost, terminated, clock + 1 >= task.horizon, diverged)
 
@@ -23,12 +31,13 @@ def run_episodes(
     """One whole episode from each of `starts`, in that order."""
     state, running = starts, np.arange(len(starts))
     steps: list[Transitions] = []
-    owners = []
+    owners, pending = [], none_pending(task.delay, len(starts), simulator.actions.size)
     while len(running):
-        step = advance(task, simulator, state, act(state), np.full(len(state), len(steps)))
+        applied, pending = passed_on(pending, action := act(state), task.delay)
+        step = advance(task, simulator, state, action, np.full(len(state), len(steps)), applied)
         steps.append(step)
         owners.append(running)
-        state, running = step.next_state[~step.ended], running[~step.ended]
+        state, running, pending = step.next_state[~step.ended], running[~step.ended], pending[:, ~step.ended]
     return Episodes(Transitions.join(steps).select(np.argsort(np.concatenate(owners), kind="stable")))
 
 
@@ -48,7 +57,7 @@ class Fleet:
     Their episodes teach the learner, but are left out of the record.
     """
 
-    memory = ("state", "_clock", "_totals", "_whole", "_recent")
+    memory = ("state", "_clock", "_totals", "_whole", "_recent", "_pending")
 
     def __init__(
         self,
@@ -67,6 +76,7 @@ class Fleet:
         self._totals = np.zeros((size, 2))
         self._clock = np.zeros(size, int)
         self.state = np.zeros((size, simulator.state_size))
+        self._pending = none_pending(task.delay, size, simulator.actions.size)
         self._restart(np.ones(size, bool))
         # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
         self._clock = rng.integers(self._clock, task.horizon)
@@ -74,11 +84,13 @@ class Fleet:
 
     def propose(self, action: np.ndarray) -> Transitions:
         """The step that `action` would make. A method may relabel it before `commit`."""
-        return advance(self.task, self.simulator, self.state, action, self._clock)
+        applied, _ = passed_on(self._pending, action, self.task.delay)
+        return advance(self.task, self.simulator, self.state, action, self._clock, applied)
 
     def commit(self, step: Transitions) -> None:
         self._totals += np.stack([step.reward, step.cost], axis=1)
         self._clock += 1
+        _, self._pending = passed_on(self._pending, step.action, self.task.delay)
         self.state = step.next_state.copy()
         ended = step.ended
         if not ended.any():
@@ -96,6 +108,7 @@ class Fleet:
     def _restart(self, members: np.ndarray) -> None:
         self._totals[members] = 0
         self._clock[members] = 0
+        self._pending[:, members] = np.nan
         self.state[members] = self.task.start(self._rng, int(members.sum()))
         explorers = members & self._explorer
         if self._waypoints is not None and explorers.any():

@@ -45,6 +45,8 @@ class Task:
     ending_is_success: bool = False
     reward_floor: float = 0.0
     """What learners take each step after a fall to earn. No reported return includes it."""
+    delay: float = 0.0
+    """The control periods that a command takes to act. It is here since a simulator remembers no command."""
     policy_view: View = PLAIN
     dynamics_view: View = PLAIN
     """For models of the motion, which may ignore more, such as the position on a flat floor."""

@@ -1,6 +1,6 @@
 """Questions to ask of logs before training on them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from safeshift.core.views import View
 from safeshift.nets.scaling import Scaler
 
 MOST_STEPS = 4000
-LONGEST_DELAY = 4
-"""In control periods."""
-LEAST_DELAY_GAIN = 0.05
 LEAST_FRESH_SHARE = 0.05
 LEAST_MOTION = 1e-3
 
@@ -37,45 +34,6 @@ def velocity_errors(simulators: dict[str, Simulator], logs: Episodes, layout: La
         "velocity_rmse": {name: float(np.sqrt(square.mean())) for name, square in squares.items()},
         "joints": joints,
     }
-
-
-class Delay(NamedTuple):
-    periods: float
-    """0 unless a delay explains the motion clearly better."""
-    gain: float
-    """The share of the error that it explains."""
-
-
-def action_delay(simulator: Simulator, logs: Episodes, layout: Layout) -> Delay:
-    """Regresses each change of velocity on what the simulator makes of an earlier action.
-
-    Each joint has its own gain and damping in that fit, so a model that is too strong or too weak shows no delay.
-    """
-    rows, entries, steps = np.flatnonzero(logs.clocks >= LONGEST_DELAY), list(layout.velocities), logs.steps
-    if len(rows := rows[:: 1 + len(rows) // MOST_STEPS]) < 50:
-        return Delay(0.0, 0.0)
-    state = steps.state[rows]
-
-    def change_under(action: np.ndarray) -> np.ndarray:
-        return (simulator.step(state, action).next_state - state)[:, entries]
-
-    usual = simulator.actions.to_unit(steps.state, steps.action).mean(axis=0)
-    passive = change_under(simulator.actions.to_physical(state, np.broadcast_to(usual, steps.action[rows].shape)))
-    effects = np.stack([change_under(steps.action[rows - lag]) - passive for lag in range(LONGEST_DELAY + 1)])
-    logged, velocity = (steps.next_state[rows] - state)[:, entries], state[:, entries]
-
-    def error_with(delay: float) -> float:
-        effect = np.tensordot(np.maximum(1 - np.abs(np.arange(LONGEST_DELAY + 1) - delay), 0), effects, 1)
-        designs = np.stack([passive, effect, velocity, np.sign(velocity), np.ones_like(effect)], axis=-1)
-        left = [
-            logged[:, j] - designs[:, j] @ np.linalg.lstsq(designs[:, j], logged[:, j])[0] for j in range(len(entries))
-        ]
-        return float(np.mean(np.abs(left).mean(axis=1) / (logged.std(axis=0) + 1e-12)))
-
-    delays = np.linspace(0, LONGEST_DELAY, 10 * LONGEST_DELAY + 1)
-    errors = np.array([error_with(delay) for delay in delays])
-    gain = float((errors[0] - errors.min()) / (errors[0] + 1e-6))
-    return Delay(float(delays[errors.argmin()]), gain) if gain > LEAST_DELAY_GAIN else Delay(0.0, 0.0)
 
 
 def excitation(logs: Episodes, view: View, simulator: Simulator, layout: Layout) -> list[dict[str, Any]]:

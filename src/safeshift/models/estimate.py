@@ -16,7 +16,9 @@ class Estimate:
     noise: np.ndarray
     """The standard deviation of what it misses in a step, for each entry of the state."""
     held_out: Episodes
-    """Logs that it was not fitted to."""
+    """Logs that it was not fitted to, with the actions as they were applied."""
+    delay: float = 0.0
+    """Of the commands, in control periods."""
 
     def disturbed(self, rng: np.random.Generator) -> Simulator:
         return Disturbed(self.simulator, self.noise, rng)

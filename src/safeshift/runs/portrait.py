@@ -1,5 +1,6 @@
 """What is noted of a trained controller, so that `export` and `report` need run none of the user's code."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ def portray(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Figures for the record, and arrays for the extras."""
     task, logs, estimate, size = problem.task, problem.logs, trained.estimate, len(layout.names)
-    world = problem.simulator if estimate is None else estimate.disturbed(rng)
+    world = problem.simulator
+    if estimate is not None:
+        task, world = replace(task, delay=estimate.delay), estimate.disturbed(rng)
     episodes = run_episodes(task, world, trained.controller.act, task.start(rng, EPISODES))
     figures: dict[str, Any] = {"cost_parts": {"simulated": _cost_parts(episodes, task)}}
     extras = {

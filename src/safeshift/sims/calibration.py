@@ -16,7 +16,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.settings import Discount
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FRICTION, Parameter, centres_of_mass, changed, parameters_of
+from safeshift.sims.parameters import FRICTION, Parameter, shifts_of, changed, parameters_of
 
 NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
@@ -161,9 +161,9 @@ class _Search:
     def wholly(self, fit: Fitted, wanted: float) -> Fitted | None:
         """Of every part at once, if that leaves a misfit under `wanted`. A load in a hand changes several together."""
         model = self.simulator.model
-        parts = [part for part in parameters_of(model) if part.part and part.quantity != "link offset"]
-        start = dict.fromkeys([*parts, *centres_of_mass(model)], 0.0)
-        if not 0 < len(start) <= MOST_AT_ONCE:
+        parts = [p for p in parameters_of(model) if (p.part and p.quantity != "link offset") or p is FRICTION]
+        start = dict.fromkeys([*parts, *shifts_of(model)], 0.0)
+        if len(start) > MOST_AT_ONCE:
             return None
         # The errors that it would have to explain are large, so it is linear in them only roughly.
         if self.unexplained(self.errors(self.simulator, fit.changes), self.slopes(start | fit.changes)) > 2 * wanted:

@@ -22,12 +22,15 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     "armature": {"dof_armature": None},
     "stiffness": {"jnt_stiffness": None},
     "dry friction": {"dof_frictionloss": None},
+    "wheel size": {"geom_size": None, "geom_rbound": None, "geom_aabb": None},
     "servo stiffness": {"actuator_gainprm": slice(1), "actuator_biasprm": slice(1, 2)},
     **{f"centre of mass in {name}": {"body_ipos": slice(axis, axis + 1)} for axis, name in enumerate("xyz")},
+    **{f"gravity along {name}": {"opt.gravity": None} for name in "xy"},
 }
 LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
-LARGEST_FACTOR["servo stiffness"] = LARGEST_FACTOR["gain"]
+LARGEST_FACTOR |= {"servo stiffness": 6.0, "wheel size": 1.3}
 LARGEST_RISE = 5.0
+LARGEST_SLOPE = 0.2
 MOST_NAMED = 8
 
 
@@ -50,7 +53,8 @@ class Parameter:
 
     @property
     def is_shift(self) -> bool:
-        return "body_ipos" in FIELDS[self.quantity]
+        """Whether it may have either sign."""
+        return self.quantity.startswith(("centre of mass", "gravity along"))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -103,6 +107,7 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
         *factors("inertia", "body", model.body_mass > 0),
         *factors("gain", "actuator", model.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_MUSCLE)),
         *factors("servo stiffness", "actuator", model.actuator_biasprm[:, 1:3].all(axis=1)),
+        *factors("wheel size", "geom", _wheels(model)),
         *factors("link offset", "body", (model.body_parentid > 0) & model.body_pos.any(axis=1)),
         *amounts("damping", dofs, 1.0),  # a unit would stop the joint in about a second
         *amounts("armature", dofs, 0.1),
@@ -111,11 +116,14 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
     ]
 
 
-def centres_of_mass(model: mujoco.MjModel) -> list[Parameter]:
-    """Each may move by twice its body's radius of gyration. MuJoCo has compiled a simple body's in for good."""
+def shifts_of(model: mujoco.MjModel) -> list[Parameter]:
+    """A slope, and each centre of mass, by up to twice its body's radius of gyration."""
+    tilt = LARGEST_SLOPE * float(np.linalg.norm(model.opt.gravity))
+    slopes = [Parameter(f"gravity along {name}", None, (axis,), (tilt,)) for axis, name in enumerate("xy")]
+    # MuJoCo has compiled a simple body's centre in for good.
     bodies = np.flatnonzero((model.body_mass > 0) & (model.body_simple == 0) & (model.body_weldid > 0))
     sizes = 2 * np.sqrt(model.body_inertia[bodies].max(axis=1) / model.body_mass[bodies])
-    return [
+    return slopes + [
         Parameter(f"centre of mass in {axis}", model.body(body).name or f"body {body}", (body,), (size,))
         for body, size in zip(bodies.tolist(), sizes.tolist(), strict=True)
         for axis in "xyz"
@@ -145,6 +153,14 @@ def latin_hypercube(
     """Changes for `count` worlds, laid out so that few still cover each parameter's range."""
     levels = rng.permuted(np.tile(np.linspace(-1, 1, count), (len(parameters), 1)), axis=1).T
     return [dict(zip(parameters, row * spreads, strict=True)) for row in levels]
+
+
+def _wheels(model: mujoco.MjModel) -> np.ndarray:
+    """Whether each geom is round, makes contacts, and turns on a hinge with no stops."""
+    turning = model.jnt_bodyid[(model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)) & (model.jnt_limited == 0)]
+    shapes = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("SPHERE", "CYLINDER", "ELLIPSOID")]
+    touching = (model.geom_contype | model.geom_conaffinity) != 0
+    return np.isin(model.geom_type, shapes) & np.isin(model.geom_bodyid, turning) & touching
 
 
 def _together_and_apart(

@@ -14,9 +14,11 @@ from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Grou
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
 from safeshift.models.grounding import NO_CORRECTION
+from safeshift.models.latency import action_delay
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 
+DELAY_PASSES = 2
 UNCORRECTED = Members([NO_CORRECTION], [NO_CORRECTION], [NO_CORRECTION])
 
 
@@ -34,10 +36,10 @@ class Auto(Grounded):
 
     def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
         journal.report("calibrating")
-        fit = self.calibrate(problem.simulator, split, rng, journal)
+        fit, split, lateness = self.calibrate_and_time(problem.simulator, split, rng, journal)
         if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
             decision = f"Used no correction and no trust region: held-out drift is only {left:.2%}."
-            return Grounds(fit.simulator, UNCORRECTED, 0, split, [*fit.decisions, decision])
+            return Grounds(fit.simulator, UNCORRECTED, 0, split, [*lateness, *fit.decisions, decision])
 
         for _ in range(FILTER_PASSES):
             if (split := self.denoised(fit.simulator, split, rng)).readings is None:
@@ -48,7 +50,22 @@ class Auto(Grounded):
         members, correction = self.correct(problem.task, simulator, split, rng, journal)
         tightness = min(drift(corrected(simulator, members.training), split.checking) / self.full_trust_drift, 1)
         decision = f"Set the trust region to {tightness:.0%} of its weight, in step with the drift that is left."
-        return Grounds(simulator, members, tightness * self.trust_weight, split, [*fit.decisions, correction, decision])
+        decisions = [*lateness, *fit.decisions, correction, decision]
+        return Grounds(simulator, members, tightness * self.trust_weight, split, decisions)
+
+    def calibrate_and_time(
+        self, simulator: Simulator, sent: Split, rng: np.random.Generator, journal: Journal
+    ) -> tuple[Calibrating, Split, list[str]]:
+        """A delay and a wrong parameter each blur the other, so they are fitted in turn."""
+        fit, split = self.calibrate(simulator, sent, rng, journal), sent
+        for _ in range(DELAY_PASSES):
+            if drift(fit.simulator, split.checking) <= self.negligible_drift:
+                break
+            if (delay := action_delay(fit.simulator, sent.usable)) == split.delay:
+                break
+            fit = self.calibrate(simulator, split := sent.delayed(delay), rng, journal)
+        decision = f"Found that commands act {split.delay:g} control periods late, and trained with that delay."
+        return fit, split, [decision] * bool(split.delay)
 
     def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator, journal: Journal) -> Calibrating:
         fit = Calibrating(simulator, {}, [])

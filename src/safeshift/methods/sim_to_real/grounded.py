@@ -130,7 +130,8 @@ class Grounded(Refinement):
         return members, f"Learned {learned}. Held-out drift went from {before:.1%} to {left:.1%}."
 
     def learn(self, problem: Problem, grounds: Grounds, rng: np.random.Generator, journal: Journal) -> Trained:
-        task, (simulator, members, trust_weight, split, _) = problem.task, grounds
+        simulator, members, trust_weight, split, _ = grounds
+        problem = replace(problem, task=(task := replace(problem.task, delay=split.delay)))
         noise, logs = leftover_noise(corrected(simulator, members.training), split.as_logged.checking), split.usable
 
         training_variants, judging_variants, doubt = self.variants(grounds, rng)
@@ -150,7 +151,7 @@ class Grounded(Refinement):
         worlds = corrected(simulator, members.forecasting).simulators
         forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
-        estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved)
+        estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved, split.delay)
         return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering + doubt)
 
     def variants(self, grounds: Grounds, rng: np.random.Generator) -> tuple[Variants, Variants, list[str]]:

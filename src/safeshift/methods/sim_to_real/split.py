@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from safeshift.core.delay import as_applied
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
 from safeshift.models.accuracy import leftover_noise
@@ -24,6 +25,8 @@ class Split:
     """If the parts are only stretches of a few episodes: those episodes, for a policy to imitate."""
     readings: "Split | None" = None
     """If sensor noise was filtered out of the first two parts: the split as it was logged."""
+    delay: float = 0.0
+    """If commands act late, the three parts hold them as they were applied, and `examples` as they were sent."""
 
     @staticmethod
     def of(logs: Episodes | None, share: float, rng: np.random.Generator) -> "Split":
@@ -38,6 +41,12 @@ class Split:
     @property
     def as_logged(self) -> "Split":
         return self.readings or self
+
+    def delayed(self, delay: float) -> "Split":
+        if not delay:
+            return self
+        fitting, checking, reserved = (as_applied(part, delay) for part in (self.fitting, self.checking, self.reserved))
+        return Split(fitting, checking, reserved, self.to_imitate, delay=delay)
 
     def denoised(self, simulator: Simulator) -> "Split":
         """With sensor noise filtered out, if it shows beside the simulator's own error. Otherwise itself."""

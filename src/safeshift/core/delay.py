@@ -1,0 +1,32 @@
+"""Commands that take effect late. A delay is in control periods, and a part of one blends two commands."""
+
+import math
+
+import numpy as np
+
+from safeshift.core.episodes import Episodes
+
+
+def lag_weights(delay: float) -> np.ndarray:
+    """Of the present command and of each earlier one in what is applied."""
+    return np.maximum(1 - np.abs(np.arange(math.ceil(delay) + 1) - delay), 0)
+
+
+def as_applied(logs: Episodes, delay: float) -> Episodes:
+    """With the actions that moved the system in place of those that were sent. The first stands for all before it."""
+    rows, clocks, weights = np.arange(len(logs.steps.action)), logs.clocks, lag_weights(delay)
+    sent = [logs.steps.action[rows - np.minimum(lag, clocks)] for lag in range(len(weights))]
+    return Episodes(logs.steps._replace(action=np.tensordot(weights, sent, 1)))
+
+
+def none_pending(delay: float, episodes: int, action_size: int) -> np.ndarray:
+    """(lags, episodes, action_size): the commands that are on their way, newest first. NaN where none was sent."""
+    return np.full((math.ceil(delay), episodes, action_size), np.nan)
+
+
+def passed_on(pending: np.ndarray, action: np.ndarray, delay: float) -> tuple[np.ndarray, np.ndarray]:
+    """What is applied when `action` is sent, and what is pending then."""
+    if not delay:
+        return action, pending
+    sent = np.concatenate([action[None], np.where(np.isnan(pending), action, pending)])
+    return np.tensordot(lag_weights(delay), sent, 1), sent[:-1]
