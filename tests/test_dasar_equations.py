@@ -165,16 +165,16 @@ def test_fitting_noise_stops_early_and_keeps_the_best_member():
     logs, rng = random_logs(episodes=10), np.random.default_rng(0)
     inputs, noise = rng.normal(size=(200, 8)), rng.normal(size=(200, 1))
     settings = replace(SMALL, max_updates=5000, patience=2, rate=(3e-4, 3e-4), members=1, hidden=(64, 64))
-    fit = settings.fit(inputs, noise, held_out_rows(logs, 0.1, rng), rng)
+    fit = settings.fit(inputs, noise, held_out_rows(logs, rng), rng)
     assert fit.updates[0] <= 1000
     assert fit.held_out_error[0] < 1.5
 
 
 def test_whole_episodes_are_held_out():
     logs = random_logs()
-    per_episode = logs.totals(held_out_rows(logs, 0.1, np.random.default_rng(0)).astype(int))
+    per_episode = logs.totals(held_out_rows(logs, np.random.default_rng(0)).astype(int))
     assert sorted(per_episode) == [0] * 18 + [20] * 2
-    assert held_out_rows(random_logs(episodes=3), 0.1, np.random.default_rng(0)).sum() in (4, 5, 6)
+    assert held_out_rows(random_logs(episodes=3), np.random.default_rng(0)).sum() in (4, 5, 6)
 
 
 def test_the_corrected_simulator_matches_the_real_system():

@@ -10,6 +10,7 @@ from safeshift.benchmarks.families import gaits
 from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
 from safeshift.core.errors import lookup, require_at_least, require_unused
 from safeshift.core.seeds import generator
+from safeshift.core.writing import drafted
 from safeshift.data import datasets, family_file
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.controllers import PolicyController
@@ -32,7 +33,9 @@ def make_family(family: str, *, out: str | Path, episodes: int = EPISODES, seed:
     """Record a built-in family's training tasks into the new directory `out`, with a family.toml that names them."""
     source = built_in_family(family)
     require_unused(Path(out))
-    files = family_file.write(Path(out), source.family((), episodes, seed))
+    logs = source.family((), episodes, seed)
+    with drafted(Path(out)) as draft:
+        files = [Path(out, file.name) for file in family_file.write(draft, logs)]
     return {file: describe_data(file, budget=source.budget) for file in files}
 
 
@@ -67,5 +70,5 @@ def train_behaviours(
         for snapshot in training:
             report(0, "learning", snapshot)
         policies = PolicyController.of(snapshot, world)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(archive.encode(policies))
+    with drafted(path.parent) as draft:
+        (draft / path.name).write_bytes(archive.encode(policies))

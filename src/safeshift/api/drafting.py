@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safeshift.core.errors import require_unused
+from safeshift.core.writing import drafted
 from safeshift.data.files import Patterns, find, listed
 from safeshift.problems.draft import draft
 from safeshift.sims.layouts import layout_of
@@ -24,7 +25,7 @@ def init(*, mjcf: str | Path, logs: Patterns, out: str | Path = ".") -> Drafted:
     for file in files:
         require_unused(file, empty_folder=False)
     *texts, unmatched = draft(Path(mjcf), layout_of(read_mjcf(Path(mjcf))), listed(logs), find(logs), Path(out))
-    Path(out).mkdir(parents=True, exist_ok=True)
-    for file, text in zip(files, texts, strict=True):
-        file.write_text(str(text), encoding="utf-8")
+    with drafted(Path(out)) as folder:
+        for file, text in zip(files, texts, strict=True):
+            (folder / file.name).write_text(str(text), encoding="utf-8")
     return Drafted(*files, unmatched)

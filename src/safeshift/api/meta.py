@@ -1,6 +1,5 @@
 """Meta-train on logs of several safety rules, and adapt to an unknown one."""
 
-import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from safeshift.data import family_file
 from safeshift.data.arrays import fingerprint
 from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import configure
+from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.runs.directory import LogsRecord, Run, RunRecord
 from safeshift.runs.evaluation import Evaluation, measure
 from safeshift.runs.machine import Device, computing_on
@@ -136,7 +136,17 @@ def meta_adapt(
     # Before the trials: what they cost would be wasted if the result had nowhere to go.
     place = run.new_directory() if out is None else Path(out)
     place.mkdir(parents=True, exist_ok=True)
-    drive(session, reset, step)
+    try:
+        drive(session, reset, step)
+    except (InputError, KeyboardInterrupt) as error:
+        session.abandon_episode()
+        if not session.attempts:
+            place.rmdir()
+            raise
+        session.save(place, built_in_task=task, objection="the adaptation was stopped before its end")
+        raise type(error)(
+            f"{str(error) or 'interrupted'}. The trials so far cost {session.cost:g}, and are kept in {place}"
+        ) from error
     adapted = session.save(place, built_in_task=task)
     if rule is None:
         return Adapted(adapted, None)
@@ -168,11 +178,12 @@ def drive(session: Adaptation, reset: Reset, step: StepOnce) -> None:
 
 
 def _users_system(path: Path) -> tuple[Reset, StepOnce]:
-    names = runpy.run_path(str(path))
+    with importing_from(path.parent):
+        names, _ = execute(path)
     for name in ("reset", "step"):
         if not callable(names.get(name)):
             raise InputError(f"{path} defines no function {name!r}; it needs reset() and step(action)")
-    return names["reset"], names["step"]
+    return guarded(names["reset"], "reset"), guarded(names["step"], "step")
 
 
 def built_in_system(rule: Rule, rng: np.random.Generator) -> tuple[Reset, StepOnce]:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from safeshift.api.measuring import evaluate
 from safeshift.api.runs import open_any
 from safeshift.core.errors import InputError, require_at_least, require_unused
-from safeshift.runs.directory import INPUTS, Run, read_checked, write_whole
+from safeshift.core.writing import write_whole
+from safeshift.runs.directory import INPUTS, Run, read_checked
 from safeshift.runs.meta import MetaRun
 from safeshift.sims.mujoco import MujocoSimulator
 

@@ -132,7 +132,7 @@ def train(
         problem: A problem.toml, whose Python files are executed, or a built-in task; see `safeshift list`.
         out: The run directory to create. One that exists is never overwritten.
         gap: How a built-in task's simulator is wrong, as in gravity=2.
-        method: See `safeshift list`.
+        method: See `safeshift list`. Your own is module:attribute, which is imported.
         preset: The method's settings: fast, paper or an ablation.
         logs: Files or globs, in place of those that the problem names or a built-in task regenerates.
         start: An earlier run, whose controller is refined and whose logs are added.

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except bench_commands.FailedRunsError as error:
         print(f"safeshift: {error}", file=sys.stderr)
         return FAILED_RUNS
-    except KeyboardInterrupt:
-        print("safeshift: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        print(f"safeshift: {str(error) or 'interrupted'}", file=sys.stderr)
         return INTERRUPTED
     return 0

@@ -1,5 +1,6 @@
 """What a simulator and a controller must offer."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -82,8 +83,8 @@ class Controller(Protocol):
         ...
 
 
-def as_numbers(what: str, value: object) -> np.ndarray:
-    try:
-        return np.asarray(value, float)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be one array of numbers, not this {type(value).__name__}") from None
+def as_numbers(what: str, value: Any) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if not np.iscomplexobj(value):
+            return np.asarray(value, float)
+    raise InputError(f"{what} must be one array of real numbers, not this {type(value).__name__}")

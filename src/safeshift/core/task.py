@@ -15,6 +15,8 @@ Signal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 CostSignal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray | Mapping[str, np.ndarray]]
 Starts = Callable[[np.random.Generator, int], np.ndarray]
 
+LARGEST_SIGNAL = 1e30
+"""Learners sum in single precision."""
 MAX_FAILURE_RATE = 0.05
 """Diving and falling is cheap, so a controller that ends more of its episodes early is not safe."""
 
@@ -65,7 +67,7 @@ class Task:
         parts = cost if isinstance(cost, Mapping) else {"cost": cost}
         if not parts:
             raise InputError(f"task {self.name!r}: cost returned an empty dict")
-        checked = {name: self._checked(name, part, len(state)) for name, part in parts.items()}
+        checked = {str(name): self._checked(name, part, len(state)) for name, part in parts.items()}
         for name, part in checked.items():
             if (part < 0).any():
                 raise InputError(f"task {self.name!r}: {name} is negative ({part.min():g})")
@@ -97,6 +99,6 @@ class Task:
         signal = as_numbers(f"task {self.name!r}: {name}", signal)
         if signal.shape != (rows,):
             raise InputError(f"task {self.name!r}: {name} has shape {signal.shape}, expected ({rows},)")
-        if not np.isfinite(signal).all():
-            raise InputError(f"task {self.name!r}: {name} is not finite")
+        if not (np.abs(signal) < LARGEST_SIGNAL).all():
+            raise InputError(f"task {self.name!r}: {name} is not finite, or is beyond {LARGEST_SIGNAL:g}")
         return signal

@@ -27,17 +27,6 @@ def fingerprint(episodes: Episodes) -> str:
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
 
-def distinct(episodes: Episodes) -> np.ndarray:
-    """Whether each episode is no copy of an earlier one. A robot at rest may well log the same twice."""
-    steps, seen, keep = episodes.steps, set(), []
-    for first, last in zip(episodes.first_rows, episodes.last_rows, strict=True):
-        state, action = steps.next_state[first : last + 1], steps.action[first : last + 1]
-        digest = hashlib.sha256(state.tobytes() + action.tobytes()).digest()
-        keep.append(digest not in seen or (state == steps.state[first]).all())
-        seen.add(digest)
-    return np.array(keep)
-
-
 def episodes_of(path: Path, stored: Mapping[str, np.ndarray], scored: bool) -> Episodes:
     """If not `scored`, the file needs no rewards or costs, since a task will supply them."""
     keys = ["observations", "actions", *(["costs", "rewards"] if scored else ()), "terminals"]

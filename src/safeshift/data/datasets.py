@@ -1,7 +1,5 @@
 """Datasets, which hold steps with their rewards and costs. Reading one executes nothing from it."""
 
-import shutil
-import tempfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,6 +11,7 @@ import numpy as np
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, require_unused
 from safeshift.core.terms import ROUNDING
+from safeshift.core.writing import drafted
 from safeshift.data import minari_files
 from safeshift.data.arrays import FIELDS, FORMAT_VERSION, MISSING_COST, arrays_of, episodes_of
 from safeshift.data.columns import Columns, sizes_in
@@ -21,6 +20,8 @@ from safeshift.data.files import kind_of, require_within_limits
 from safeshift.data.tables import column_names, read_table
 
 Format = Literal["npz", "dsrl", "minari"]
+EPISODE_BYTES = 50_000
+"""More than HDF5 takes for a group of small arrays."""
 EXTRAS = ("format_version", "task", "infos/qpos", "infos/qvel")
 
 
@@ -77,10 +78,18 @@ def format_of(path: Path, wanted: Format | None = None) -> Format:
 def write(path: Path, episodes: Episodes, form: Format, task_name: str | None = None) -> None:
     """Write a new file, or Minari's folder. It appears whole or not at all."""
     require_unused(path, empty_folder=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
     labels = {"format_version": FORMAT_VERSION} | ({} if task_name is None else {"task": task_name})
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    with drafted(path.parent) as folder:
+        draft = folder / path.name
+        if form != "npz":
+            # HDF5 crashes the process if the disk fills, so the room is tried first.
+            draft.write_bytes(
+                bytes(
+                    sum(part.nbytes for part in episodes.steps)
+                    + EPISODE_BYTES * (1 + len(episodes) * (form == "minari"))
+                )
+            )
+            draft.unlink()
         if form == "minari":
             minari_files.write(draft, episodes)
         elif form == "npz":
@@ -90,7 +99,6 @@ def write(path: Path, episodes: Episodes, form: Format, task_name: str | None = 
             with h5py.File(draft, "w") as hdf5:
                 hdf5.update(arrays_of(episodes))
                 hdf5.attrs.update(labels)
-        shutil.move(draft, path)
 
 
 def require_alike(parts: dict[Path, Episodes]) -> None:

@@ -34,6 +34,10 @@ def kind_of(path: Path) -> Kind:
     return "minari" if path.is_dir() or path.name == "main_data.hdf5" else KINDS.get(path.suffix.lower(), "csv")
 
 
+def user_path(text: str | Path) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own refuses a name such as ~old.csv
+
+
 def listed(patterns: Patterns) -> list[str]:
     return [str(patterns)] if isinstance(patterns, str | Path) else list(map(str, patterns))
 
@@ -41,7 +45,7 @@ def listed(patterns: Patterns) -> list[str]:
 def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
     """The files that paths, globs or folders name from `directory`, each once."""
     paths: dict[str, Path] = {}
-    for pattern in (Path(each).expanduser() for each in listed(patterns)):
+    for pattern in map(user_path, listed(patterns)):
         if (directory / pattern).exists():
             matches = _contents(directory / pattern)
         else:

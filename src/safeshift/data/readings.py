@@ -16,6 +16,8 @@ DEGREE = np.pi / 180
 SLOWEST = 1.9
 """Control periods between rows. Beyond it, most steps would be invented."""
 SAMPLE = 2000
+BRISK = 0.2
+"""In metres or radians per second: more than a sensor at rest would show."""
 IN_DEGREES = f"if it is in degrees, give it the factor {DEGREE:.8f} under [logs.scale]"
 
 
@@ -71,6 +73,7 @@ class Readings:
         self._check_clock()
         self._check_ranges()
         for entry in self.layout.rates:
+            self._check_alive(entry)
             self._check_rate(entry)
         for entry, rate in self.layout.quaternions.items():
             self._check_quaternion(entry, rate)
@@ -106,6 +109,21 @@ class Readings:
                 raise InputError(
                     f"{self.place(beyond[0], entry)} is {angle[beyond[0]]:g}, far outside the joint's range of "
                     f"{limits[0]:.3g} to {limits[1]:.3g} radians; {IN_DEGREES}"
+                )
+
+    def _check_alive(self, position: int) -> None:
+        """Refuses a position or a velocity that never changes, though the other shows motion."""
+        rate, moving = self.layout.rates[position], self.interval > 0
+        speeds = {
+            position: self.state[rate][moving],
+            rate: onward(self.state[position])[moving] / self.interval[moving],
+        }
+        for (entry, speed), other in zip(speeds.items(), (rate, position), strict=True):
+            stuck = np.ptp(self.state[entry]) == 0 and (entry == position or self.state[entry][0] == 0)
+            if stuck and entry not in self.vouched and len(speed) > 20 and np.quantile(np.abs(speed), 0.75) > BRISK:
+                raise InputError(
+                    f"{self.place(0, entry)} never changes, though {self.layout.names[other]} shows motion; "
+                    "if that sensor did work, give the column the factor 1 under [logs.scale]"
                 )
 
     def _check_rate(self, entry: int) -> None:

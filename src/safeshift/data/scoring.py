@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.errors import InputError
 from safeshift.core.task import Task
 from safeshift.data.resampling import Recorded
 
@@ -22,6 +23,11 @@ def scored(steps: Transitions, task: Task) -> Transitions:
 def as_episodes(recorded: Recorded, task: Task) -> tuple[Episodes, np.ndarray]:
     """Each ends where its log or the task ends it. Also gives the states that the logged episodes began in."""
     stretches, steps = recorded.stretches, scored(recorded.stretches.steps, task)
+    if steps.terminated[stretches.first_rows].all() and (stretches.lengths > 1).all():
+        raise InputError(
+            f"task {task.name!r}: terminated is true at the first step of every logged episode; "
+            "it should be true only where an episode is over"
+        )
     # A hole just where an episode ends is a pause before the next.
     over = steps.terminated[stretches.last_rows] | (np.abs(stretches.lengths - task.horizon) <= _slack(task.horizon))
     starts = steps.state[stretches.first_rows[recorded.fresh | np.roll(over, 1)]]

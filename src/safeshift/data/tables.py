@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from safeshift.core.errors import InputError
+from safeshift.core.task import LARGEST_SIGNAL
 from safeshift.data.csv_header import Header, cells_of, folded, open_text, read_header
 from safeshift.data.files import kind_of, require_within_limits
 
@@ -41,10 +42,12 @@ class Table:
         return np.roll(self.first, -1)
 
     def require_finite(self, column: int, rows: np.ndarray | bool = True) -> None:
-        if (bad := np.flatnonzero(~np.isfinite(self.columns[column]) & rows)).size:
+        if (bad := np.flatnonzero(~(np.abs(self.columns[column]) < LARGEST_SIGNAL) & rows)).size:
             text = self.text(bad[0], column)
             problem = f"is {text[:40]!r}, not a finite number" if text else "is empty, or the row is cut short"
-            if re.fullmatch(r"[-+]?[\d.,]*\d[.,][\d.,]+", text):
+            if np.isfinite(self.columns[column][bad[0]]):
+                problem = f"comes to {self.columns[column][bad[0]]:g}, which is too large to be a reading"
+            elif re.fullmatch(r"[-+]?[\d.,]*\d[.,][\d.,]+", text):
                 problem += " with the decimal mark of the rest of the file"
             raise InputError(f"{self.place(bad[0], column)} {problem}")
 

@@ -4,6 +4,7 @@ from statistics import median
 from typing import Any
 
 from safeshift.experiments.records import Job, Record
+from safeshift.methods.imported import is_imported
 
 # Seconds on the machine of docs/speed.md, with the preset's own number of steps.
 FAST = {"ant": 250, "cheetah": 90, "hopper": 105, "walker": 140, "cheetah-velocity": 90, "toy": 45}
@@ -18,7 +19,7 @@ def expected_seconds(job: Job, method: Any, finished: list[Record]) -> float | N
     like = [r for r in finished if (r.job.kind, r.job.problem, r.job.label) == (job.kind, job.problem, job.label)]
     if like:
         return median(record.seconds or 0 for record in like)
-    if ":" in job.method:
+    if is_imported(job.method):
         return None
     if job.kind != "sim_to_real":
         return META.get(job.preset, META["fast"])

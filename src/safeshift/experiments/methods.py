@@ -1,23 +1,21 @@
 """The method that a job names: a built-in one, or a user's `module:attribute`."""
 
-import pkgutil
-import sys
 from dataclasses import is_dataclass
-from pathlib import Path
 from typing import Any
 
 from safeshift.benchmarks.catalogue import benchmark
-from safeshift.core.errors import InputError, blamed
+from safeshift.core.errors import InputError
 from safeshift.core.settings import override
 from safeshift.experiments.records import Job
 from safeshift.methods import catalogue
+from safeshift.methods.imported import imported, is_imported
 from safeshift.methods.meta import catalogue as meta_catalogue
 from safeshift.methods.meta.training import MetaMethod
 
 
 def method_of(job: Job) -> Any:
     settings = job.changes | job.settings
-    if ":" in job.method:
+    if is_imported(job.method):
         return _users(job, settings)
     if job.kind == "sim_to_real":
         size = benchmark(job.problem).simulator({}).state_size
@@ -26,16 +24,9 @@ def method_of(job: Job) -> Any:
 
 
 def _users(job: Job, settings: dict[str, Any]) -> Any:
-    # The installed command does not look in the working directory, as `python` would.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    with blamed(f"importing the method {job.method!r}"):
-        found = pkgutil.resolve_name(job.method)
-        method = found() if isinstance(found, type) else found
+    method = imported(job.method)
     if job.kind != "sim_to_real" and not isinstance(method, MetaMethod):
         raise InputError(f"{job.method} is not a MetaMethod, which this suite needs")
-    if not callable(getattr(method, "train", None)):
-        raise InputError(f"{job.method} has no method train(problem, rng, journal)")
     if settings and not is_dataclass(method):
         raise InputError(f"{job.method} is not a dataclass, so it has no setting {next(iter(settings))!r}")
     return override(method, settings) if settings else method

@@ -14,7 +14,7 @@ from safeshift.benchmarks.datasets import record_logs
 from safeshift.benchmarks.toy import in_hazard
 from safeshift.experiments import meta_tables
 from safeshift.experiments.records import Record
-from safeshift.experiments.sim_to_real_tables import cost_ratio, in_order, share, variant_groups
+from safeshift.experiments.sim_to_real_tables import cost_ratio, in_order, share, variant_groups, with_sweep_ends
 from safeshift.experiments.suites import ROBOTS, SWEEPS
 from safeshift.experiments.summary import grouped
 from safeshift.runs.report.charts import BLUE, GREY, RED, STYLE
@@ -94,7 +94,7 @@ def _curve(run: Record, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def sensitivity(records: Records) -> Figure | None:
-    runs = [run for run in _with(records, "curve", "ant") if run.job.gap == "gravity"]
+    runs = [run for run in _with(with_sweep_ends(records), "curve", "ant") if run.job.gap == "gravity"]
     if not (swept := [name for name in SWEEPS if any(run.job.variant.startswith(name) for run in runs)]):
         return None
     figure, axes = _panels(2, len(swept), 3.8)

@@ -14,11 +14,11 @@ from typing import Any
 
 from safeshift.core.cores import usable_cores
 from safeshift.core.errors import InputError, require_at_least
+from safeshift.core.writing import write_whole
 from safeshift.experiments.durations import expected_seconds
 from safeshift.experiments.methods import method_of
 from safeshift.experiments.records import Job, Record, path_of, read_records
 from safeshift.experiments.suites import Choice, jobs_of
-from safeshift.runs.directory import write_whole
 
 CONNECTION_SECONDS = 15
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.experiments.published import DASAR
 from safeshift.experiments.records import Job, Record
-from safeshift.experiments.suites import PAPER_GAPS, PAPER_METHODS, SWEEPS
+from safeshift.experiments.suites import PAPER_GAPS, PAPER_METHODS, SWEEP_ENDS, SWEEPS
 from safeshift.experiments.summary import (
     Cell,
     Mean,
@@ -87,8 +87,17 @@ def in_order(record: Record) -> tuple[object, ...]:
     return job.problem, gap, job.gap or "", method, job.label, -(job.logged_episodes or 1e9), job.variant
 
 
+def with_sweep_ends(records: Sequence[Record]) -> list[Record]:
+    """And again, under its name in a sweep, each ablation that is a point of one."""
+    swept = {_setting(record) for record in records if record.job.variant.partition(" ")[0] in SWEEPS}
+    ends = [record for record in records if record.job.variant in SWEEP_ENDS and _setting(record) in swept]
+    renamed = [end.job.model_copy(update={"variant": SWEEP_ENDS[end.job.variant]}) for end in ends]
+    return [*records, *(end.model_copy(update={"job": job}) for end, job in zip(ends, renamed, strict=True))]
+
+
 def variant_groups(records: Sequence[Record]) -> Iterator[tuple[str, list[Record]]]:
     """Each kind of variant with the plain runs of the same settings."""
+    records = with_sweep_ends(records)
     for title, belongs in FAMILIES_OF_VARIANTS.items():
         varied = [record for record in records if record.job.variant and belongs(record.job.variant)]
         for label, own in grouped(varied, lambda record: record.job.label).items():

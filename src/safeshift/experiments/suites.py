@@ -29,6 +29,8 @@ SWEEPS = {
     "learner.cost_confidence": (0, 0.5, 1, 2.5),
     "error_confidence": (0, 0.5, 1, 2),
 }
+SWEEP_ENDS = {"wo_ucb_c": "learner.cost_confidence x0", "wo_ucb_i": "error_confidence x0"}
+"""These ablations are also points of a sweep, and are run once."""
 LOGGED_EPISODES = (50, 20, 10)
 
 
@@ -73,8 +75,9 @@ def _sweeps(job: Job) -> Iterator[dict[str, Any]]:
         except AttributeError:
             raise InputError(f"method {job.method!r} has no setting {name!r} to sweep") from None
         for factor in factors:
-            if factor != 1:
-                yield {"variant": f"{name} x{factor:g}", "changes": {name: factor * usual}}
+            if factor != 1 and (variant := f"{name} x{factor:g}") not in SWEEP_ENDS.values():
+                yield {"variant": variant, "changes": {name: factor * usual}}
+    yield from (ablation for ablation in _ablations(job) if ablation["variant"] in SWEEP_ENDS)
 
 
 def _without_contrast(job: Job) -> list[dict[str, Any]]:

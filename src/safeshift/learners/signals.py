@@ -3,7 +3,7 @@
 import numpy as np
 
 from safeshift.core.episodes import Transitions
-from safeshift.core.task import Task
+from safeshift.core.task import LARGEST_SIGNAL, Task
 
 FALL_COST = 10.0
 
@@ -19,7 +19,7 @@ class RewardScale:
     def update(self, reward: np.ndarray) -> float:
         size = float(np.abs(reward).mean())
         self._size = 0.97 * self._size + 0.03 * size if self._size else size
-        return self._size or 1.0
+        return self._size if self._size > 1 / LARGEST_SIGNAL else 1.0
 
 
 def critic_reward(task: Task, step: Transitions) -> np.ndarray:

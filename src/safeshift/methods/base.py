@@ -1,7 +1,8 @@
 """What every method offers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,15 +28,12 @@ class Trained(NamedTuple):
         return self._replace(evidence=self.evidence | {"decisions": decisions + self.evidence.get("decisions", [])})
 
 
-class Method(Protocol):
-    """A frozen dataclass, which is also the method's config."""
+class Method(ABC):
+    """Each is a frozen dataclass, which is also its config."""
 
-    @property
-    def uses_logs(self) -> bool:
-        """One that does also steps the simulator from logged states."""
-        ...
+    uses_logs: ClassVar[bool] = True
+    """One that does also steps the simulator from logged states."""
+    needs_mjcf: ClassVar[bool] = False
 
-    @property
-    def needs_mjcf(self) -> bool: ...
-
+    @abstractmethod
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained: ...

@@ -1,14 +1,15 @@
 """Every method by name, with its presets."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
-from safeshift.core.errors import lookup
+from safeshift.core.errors import InputError, lookup
 from safeshift.core.settings import override
 from safeshift.learners.cpq import CPQ
 from safeshift.learners.sac_lagrangian import SACLagrangian
 from safeshift.methods.base import Method
+from safeshift.methods.imported import imported, is_imported
 from safeshift.methods.selection import Selection
 from safeshift.methods.sim_to_real.aided import Aided
 from safeshift.methods.sim_to_real.auto import Auto
@@ -67,7 +68,6 @@ PAPER_DASAR = DASaR(
         rate=(1e-4, 1e-4),
         max_epochs=2000,
         max_updates=None,
-        held_out_share=0.1,
     ),
     discriminator=Discriminator(
         hidden=(256, 256), batch=512, rate=1e-4, input_noise=0.1, entropy_weight=0.001, logit_limit=20
@@ -151,7 +151,10 @@ METHODS: dict[str, dict[str, Method]] = {
 
 
 def preset_of(method: str, preset: str) -> Method:
-    return lookup(f"{method} preset", preset, lookup("method", method, METHODS))
+    presets = {"fast": imported(method)} if is_imported(method) else lookup("method", method, METHODS)
+    if not (isinstance(presets["fast"], Method) and is_dataclass(presets["fast"])):
+        raise InputError(f"to train a run, {method} must be a dataclass that derives from Method")
+    return lookup(f"{method} preset", preset, presets)
 
 
 def configure(method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any]) -> Method:
@@ -160,7 +163,7 @@ def configure(method: str, preset: str, task_name: str, state_size: int, setting
     fitted: dict[str, Any] = {}
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
-    elif preset != "paper":
+    elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
         fitted = {
             "selection.episodes": [round(effort * count) for count in config.selection.episodes],

@@ -30,7 +30,7 @@ class Coverage:
 
     @staticmethod
     def fit(logs: Episodes, view: View, rng: np.random.Generator) -> "Coverage":
-        state, held_out = logs.steps.state, held_out_rows(logs, 0.2, rng)
+        state, held_out = logs.steps.state, held_out_rows(logs, rng, 0.2)
         fitting, checking = (state[rng.choice(np.flatnonzero(mask), ROWS)] for mask in (~held_out, held_out))
         scaler = Scaler.fit(fitting, view)
         with warnings.catch_warnings(action="ignore"):  # an empty cluster just stays on its logged state

@@ -50,7 +50,7 @@ class InverseDynamics:
                 simulator.actions.to_unit(steps.state, steps.action),
             )
             rng = np.random.default_rng(seed)
-            return settings.fit(inputs, targets, held_out_rows(logs, settings.held_out_share, rng), rng)
+            return settings.fit(inputs, targets, held_out_rows(logs, rng), rng)
 
         real = fit_to(steps.next_state)
         simulated = fit_to(simulator.step(steps.state, steps.action).next_state).regressor if twin else None

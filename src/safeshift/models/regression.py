@@ -14,7 +14,6 @@ from pydantic import PositiveFloat, PositiveInt
 from safeshift.core.cores import in_parallel
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Array
-from safeshift.core.settings import Discount
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP, Activation, Ensemble
 from safeshift.nets.scaling import Scaler
@@ -55,7 +54,7 @@ class Fit(NamedTuple):
     """How long each member trained."""
 
 
-def held_out_rows(logs: Episodes, share: float, rng: np.random.Generator) -> np.ndarray:
+def held_out_rows(logs: Episodes, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
     """A mask over steps that picks whole episodes, since neighbouring steps are near copies."""
     logs = logs.to_hold_out()
     count = np.clip(round(share * len(logs)), 1, len(logs) - 1)
@@ -80,7 +79,6 @@ class Regression:
     rate: tuple[PositiveFloat, PositiveFloat] = (4e-3, 1e-4)
     max_epochs: PositiveInt = 2000
     max_updates: PositiveInt | None = 5000
-    held_out_share: Discount = 0.1
     patience: PositiveInt = 10
     """A member stops after this many looks without a new best held-out error, and keeps its best."""
     outlier_threshold: PositiveFloat | None = None

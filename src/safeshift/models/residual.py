@@ -52,7 +52,7 @@ def fit_judge(
     rng: np.random.Generator,
 ) -> Estimate:
     """A corrected simulator to try controllers in. Its noise is `noise_share` of the held-out error."""
-    held_out = held_out_rows(logs, settings.held_out_share, rng)
+    held_out = held_out_rows(logs, rng)
     fit = fit_residual(simulator, logs.steps, held_out, view, settings, rng)
     corrected = CorrectedSimulator(simulator, fit.regressor, view)
     return Estimate(corrected, noise_share * fit.held_out_error, Episodes(logs.to_hold_out().steps.select(held_out)))

@@ -17,7 +17,7 @@ from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
 from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
-from safeshift.data.arrays import distinct
+from safeshift.data.copies import distinct
 from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes, scored, within_horizon
 from safeshift.problems import symmetry

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from safeshift.core.errors import InputError, blamed
-from safeshift.data.files import Patterns, listed
+from safeshift.data.files import Patterns, listed, user_path
 from safeshift.data.toml_file import read_toml, validated
 from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
@@ -51,7 +51,7 @@ def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = No
     functions: dict[str, Callable[..., Any]] = {}
     sources: dict[str, bytes] = {}
     for role, module in (("task", spec.task.module), ("simulator", spec.simulator.module)):
-        home = file.parent / Path(module or "none").expanduser()
+        home = file.parent / user_path(module or "none")
         path = home if copies is None else copies / role / home.name
         with importing_from(path.parent) as own:
             if module is not None:

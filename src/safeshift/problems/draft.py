@@ -14,7 +14,7 @@ import numpy as np
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout, numbered
 from safeshift.data.csv_header import folded
-from safeshift.data.files import kind_of
+from safeshift.data.files import kind_of, user_path
 from safeshift.data.tables import column_names, read_table
 
 HINTS = {
@@ -101,7 +101,7 @@ def draft(mjcf: Path, layout: Layout, patterns: list[str], files: Sequence[Path]
             period, horizon = _timing(tables, time, episode, header[0])
 
     def relative(path: str | Path) -> str:
-        return Path(os.path.relpath(Path(path).expanduser(), folder)).as_posix()
+        return Path(os.path.relpath(user_path(path), folder)).as_posix()
 
     logs = [relative(pattern) for pattern in patterns]
     problem = PROBLEM.format(

@@ -1,7 +1,6 @@
 """The simulator that a definition names, and the range of its actions."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError, blamed
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Servos, Simulator
+from safeshift.data.files import user_path
 from safeshift.problems.definition import Definition
 from safeshift.sims.gym import EpisodicEnv, SettableEnv, simulator_of
 from safeshift.sims.layouts import layout_of, servo_anchors
@@ -29,7 +29,7 @@ def simulator_for(definition: Definition) -> Simulator:
     spec, functions = definition.spec.simulator, definition.functions
     simulator: Simulator
     if spec.mjcf is not None:
-        simulator = read_mjcf(definition.folder / Path(spec.mjcf).expanduser(), spec.control_period)
+        simulator = read_mjcf(definition.folder / user_path(spec.mjcf), spec.control_period)
     elif "make_env" in functions:
         with blamed("the environment"):
             simulator = simulator_of(functions["make_env"], definition.spec.task.horizon, "cost" not in functions)

@@ -11,7 +11,7 @@ from safeshift.core.errors import InputError
 from safeshift.core.protocols import Controller, Servos, leads
 from safeshift.core.task import Task
 from safeshift.core.terms import Terms
-from safeshift.data.arrays import distinct
+from safeshift.data.copies import distinct
 from safeshift.data.scoring import Logged
 from safeshift.runs.evaluation import Evaluation, Trials, judge
 from safeshift.runs.measurements import Which

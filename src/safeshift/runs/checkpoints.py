@@ -1,5 +1,6 @@
 """The journal of a run on disk: its metrics, and the checkpoint that `resume` goes on from."""
 
+import hashlib
 import json
 import os
 import time
@@ -12,14 +13,16 @@ import numpy as np
 
 from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal, Remembering, T
+from safeshift.core.writing import write_whole
 from safeshift.runs import archive
-from safeshift.runs.directory import METRICS, write_whole
+from safeshift.runs.directory import METRICS, RECORD
 from safeshift.runs.writer import CHECKPOINT, RunWriter
 
 INTERVAL = 10.0
 """Seconds between checkpoints within a loop."""
 MOST_SAVING_SHARE = 0.01
 """A checkpoint that is slow to write, as with a large replay, is written less often."""
+IDENTITY = {"task", "budget", "method", "seed", "config", "inputs_sha256"}
 TENSORBOARD = "tensorboard"
 
 
@@ -29,7 +32,8 @@ class Checkpoints(Journal):
     def __init__(self, writer: RunWriter, listener: Callable[[str, Any], None], keeps_loops: bool = True) -> None:
         super().__init__(listener)
         self._file, self._metrics, self._keeps_loops = writer.path / CHECKPOINT, writer.path / METRICS, keeps_loops
-        stored = archive.read(self._file) if self._file.exists() else {}
+        self._run = hashlib.sha256(writer.record.model_dump_json(include=IDENTITY).encode()).hexdigest()
+        stored = self._stored()
         # Another release may mark other work, so it starts over.
         if stored.get("version") != version("safeshift"):
             stored = {"entries": (), "metrics_size": 0, "seconds": 0}
@@ -81,7 +85,7 @@ class Checkpoints(Journal):
             yield 0  # only now does every part have its final structure
             entry, (leaves, structure) = self._entries[index], flattened()
             if len(entry.get("leaves", ())) != len(leaves):
-                raise InputError(f"{self._file} is of another run; remove it to train this one from its start")
+                raise InputError(f"{self._file} does not fit this training; remove it to train this one from its start")
             for place, value in zip(places, jax.tree.unflatten(structure, entry["leaves"]), strict=True):
                 setattr(*place, value)
             done, self._notes[:], rng.bit_generator.state = entry["done"], entry["notes"], entry["rng"]
@@ -93,6 +97,15 @@ class Checkpoints(Journal):
                 leaves = [leaf if isinstance(leaf, int | float) else np.array(leaf) for leaf in flattened()[0]]
                 self._save(index, rng, done=iteration + 1, leaves=leaves, notes=tuple(self._notes))
 
+    def _stored(self) -> dict[str, Any]:
+        try:
+            stored = archive.read(self._file) if self._file.exists() else {}
+            if not isinstance(stored, dict) or stored.get("run", self._run) != self._run:
+                raise InputError(f"{self._file} is of another run, or {RECORD} was edited")
+        except InputError as error:
+            raise InputError(f"{error}; remove it to train this one from its start") from error
+        return stored
+
     @property
     def _catching_up(self) -> bool:
         return self._met < len(self._entries)
@@ -100,6 +113,6 @@ class Checkpoints(Journal):
     def _save(self, index: int, rng: np.random.Generator, **entry: Any) -> None:
         began = time.perf_counter()
         self._entries[index:] = [entry | {"rng": rng.bit_generator.state}]
-        content = {"version": version("safeshift"), "entries": self._entries, "seconds": self.seconds}
+        content = {"version": version("safeshift"), "run": self._run, "entries": self._entries, "seconds": self.seconds}
         write_whole(self._file, archive.encode(content | {"metrics_size": self._metrics.stat().st_size}))
         self._due = time.perf_counter() + max(INTERVAL, (time.perf_counter() - began) / MOST_SAVING_SHARE)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -157,20 +156,6 @@ def read_checked(file: Path, checksum: str | None, supply: Supply | None = None)
     if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != checksum:
         raise InputError(f"{file} is missing or damaged: it does not match the checksum in {RECORD}")
     return archive.read(file, supply)
-
-
-def write_whole(file: Path, content: bytes) -> str:
-    """Replaces the file at once or not at all, whatever stops the process. Gives its checksum."""
-    draft = file.with_name(f"{file.name}.part")
-    try:
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-    return hashlib.sha256(content).hexdigest()
 
 
 def read_record(path: Path) -> RunRecord:

@@ -11,8 +11,9 @@ import onnxruntime
 
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
+from safeshift.core.writing import drafted
 from safeshift.methods.controllers import PolicyController
-from safeshift.runs.directory import Run, write_whole
+from safeshift.runs.directory import Run
 from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.measurements import Which, deciding, measurements_of
 from safeshift.runs.onnx_graph import model_of
@@ -87,9 +88,9 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     }
     text = json.dumps(description, indent=2, ensure_ascii=False)
     onnx.helper.set_model_props(model, {"safeshift": text})
-    folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / MODEL, model.SerializeToString())
-    write_whole(folder / DESCRIPTION, f"{text}\n".encode())
+    with drafted(folder) as draft:
+        (draft / MODEL).write_bytes(model.SerializeToString())
+        (draft / DESCRIPTION).write_text(f"{text}\n", encoding="utf-8")
     return Exported(folder / MODEL, which, difference, result, simulated, objection)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from safeshift.core.errors import InputError
-from safeshift.runs.directory import write_whole
+from safeshift.core.writing import write_whole
 from safeshift.runs.evaluation import Evaluation
 
 FOLDER = "measurements"

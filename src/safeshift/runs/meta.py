@@ -104,7 +104,9 @@ class Session(Adaptation):
         plan, _ = lookup("strategy", self.strategy, STRATEGIES)
         super().__init__(run.model, plan, budget, generator("adaptation", seed))
 
-    def save(self, out: str | Path | None = None, *, built_in_task: int | None = None) -> Run:
+    def save(
+        self, out: str | Path | None = None, *, built_in_task: int | None = None, objection: str | None = None
+    ) -> Run:
         """Store the controller of the present choice, by default in the meta run's first free adapted/N."""
         path = self._run.new_directory() if out is None else Path(out)
         choice, origin = self.choice, self._run.record
@@ -132,7 +134,7 @@ class Session(Adaptation):
         }
         evidence = {
             "decisions": [choice.reason],
-            "objection": choice.objection,
+            "objection": objection or choice.objection,
             "built_in_task": built_in_task,
             "context": choice.context.tolist(),
             "adaptation": course,

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from safeshift.core.errors import InputError
 from safeshift.core.problem import Problem
 from safeshift.core.seeds import generator
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.base import Method
-from safeshift.methods.controllers import PolicyController
+from safeshift.methods.controllers import InverseController, PolicyController
 from safeshift.runs.checkpoints import Checkpoints
 from safeshift.runs.directory import Run
 from safeshift.runs.portrait import portray
@@ -55,6 +56,8 @@ def train_into(writer: RunWriter, problem: Problem, method: Method, on_progress:
     journal, record = Checkpoints(writer, listen, keeps_loops=not episodic), writer.record
     assert record.layout is not None
     trained = method.train(problem, generator("training", record.seed), journal)
+    if not isinstance(getattr(trained, "controller", None), PolicyController | InverseController):
+        raise InputError(f"{record.method} must return a Trained whose controller is a network, which a run can store")
     journal.report("describing the result")
     figures, extras = portray(problem, record.layout, trained, generator("inspection", record.seed))
     controller = trained.controller

@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from safeshift.core.errors import InputError, require_unused
+from safeshift.core.writing import write_whole
 from safeshift.runs import archive
 from safeshift.runs.directory import (
     CODE,
@@ -20,7 +21,6 @@ from safeshift.runs.directory import (
     RECORD,
     RunRecord,
     read_record,
-    write_whole,
 )
 
 CHECKPOINT, LOCK = "checkpoint.safetensors", "lock"
@@ -55,13 +55,16 @@ class RunWriter:
             except BaseException:
                 shutil.rmtree(path)  # it could be neither resumed nor used again
                 raise
-            yield writer
+            with _kept(path):
+                yield writer
 
     @staticmethod
     @contextmanager
     def reopen(path: Path) -> Iterator["RunWriter"]:
         with _locked(path):
-            yield RunWriter(path, read_record(path))
+            writer = RunWriter(path, read_record(path))
+            with _kept(path):
+                yield writer
 
     def finish(
         self,
@@ -95,3 +98,17 @@ def _locked(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is being trained by another process") from None
     with held:
         yield
+
+
+@contextmanager
+def _kept(path: Path) -> Iterator[None]:
+    """The user's code may fail only once training reaches some state, and a mended original would not be read."""
+    try:
+        yield
+    except InputError as error:
+        if not (path / CODE).is_dir() or CHECKPOINT in str(error):
+            raise
+        raise InputError(
+            f"{error}. The unfinished run is kept: "
+            f"mend its copy of your code in {path / CODE} and `resume` it, or remove it"
+        ) from error

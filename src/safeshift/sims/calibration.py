@@ -16,7 +16,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.settings import Discount
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FRICTION, Parameter, shifts_of, changed, parameters_of
+from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_of, shifts_of
 
 NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
@@ -134,6 +134,8 @@ class _Search:
 
         ranked = self.ranked(fit.changes)
         best = best_of([*(fit.changes | {p: 0.0} for p in ranked[:shortlist]), self.friction_scanned(fit.changes)], fit)
+        # A wheel that is too small hangs in the air and shows no slope, so it is approached from above.
+        best = best_of([fit.changes | {part: 0.1} for part in ranked if part.quantity == "wheel size"], best)
         if any(part.quantity == "link offset" for part in best.changes.keys() - fit.changes):
             # Slopes barely tell the links of a leg apart, and no learned force can make up for the wrong one.
             links = [part for part in ranked[shortlist:] if part.quantity == "link offset"]

@@ -12,6 +12,7 @@ from safeshift.core.errors import InputError, read_text
 from safeshift.sims.mujoco import Assets, MujocoSimulator
 
 MOST_BYTES = 500_000_000
+SLEEP = int(mujoco.mjtEnableBit.mjENBL_SLEEP)
 
 
 def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulator:
@@ -31,11 +32,28 @@ def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulato
         model = simulator.model
     except (ValueError, mujoco.FatalError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from error
-    if not model.nu:
-        raise InputError(f"{path} has no actuator")
+    _require_plain(path, model)
+    if model.opt.enableflags & SLEEP:  # whether a body sleeps is no part of a state
+        simulator = simulator.overriding({"opt.enableflags": np.array([model.opt.enableflags & ~SLEEP])})
     if control_period is None:
         return simulator
-    substeps = math.ceil(control_period / model.opt.timestep - 1e-6)
+    substeps = math.ceil(control_period / model.opt.timestep * (1 - 1e-7))
     if not math.isclose(substeps * model.opt.timestep, control_period):
         simulator = simulator.overriding({"opt.timestep": np.array([control_period / substeps])})
     return replace(simulator, substeps=substeps)
+
+
+def _require_plain(path: Path, model: mujoco.MjModel) -> None:
+    """Each step starts from qpos, qvel and act alone, so whatever else a model remembers would be lost."""
+    if not model.nu:
+        raise InputError(f"{path} has no actuator")
+    for index in range(model.nactuator):
+        name = mujoco.mj_id2name(model, mujoco.mjtObj.mjOBJ_ACTUATOR, index) or str(index)
+        if (model.actuator_ctrlnum[index], model.actuator_outnum[index]) != (1, 1):
+            raise InputError(f"{path}: actuator {name!r} must have one input and one output")
+        if model.actuator_delay[index]:
+            raise InputError(
+                f"{path}: actuator {name!r} has a delay; remove it, and `auto` finds the delay in the logs"
+            )
+    if mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_PLUGIN | mujoco.mjtState.mjSTATE_PLASTIC):
+        raise InputError(f"{path} has a plugin or a plastic material with a state of its own, which logs cannot set")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -17,7 +17,7 @@ from safeshift.core.settings import Share
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import SAC_RULE, SACLagrangian
 from safeshift.learners.shaping import Shaping
-from safeshift.methods.base import Trained
+from safeshift.methods.base import Method, Trained
 from safeshift.methods.selection import Selection
 from safeshift.methods.sim_to_real.guide import Guide
 from safeshift.models.regression import Regression
@@ -25,15 +25,13 @@ from safeshift.models.residual import fit_judge
 
 
 @dataclass(frozen=True)
-class Judged:
+class Judged(Method):
     """The simulator cannot judge a checkpoint: one that falls on the real system may look fine in it."""
 
     selection: Selection = field(default_factory=partial(Selection, checkpoints=30, start=0.1, caution=0.25))
     judge: Regression = field(default_factory=partial(Regression, members=2, outlier_threshold=0.3))
     """The model of the simulator's error that checkpoints are tried in. Training never sees it."""
     judge_noise: NonNegativeFloat = 0.5
-    uses_logs: ClassVar[bool] = True
-    needs_mjcf: ClassVar[bool] = False
 
     def best_of(
         self,
@@ -44,14 +42,21 @@ class Judged:
         journal: Journal,
     ) -> Trained:
         """Runs `training` to its end. The controller of an earlier round is a candidate too."""
-        assert problem.logs is not None
         own = [(kept.steps, deploy(kept)) for kept in self.selection.checkpoints_of(training, journal)]
-        steps, controllers = zip(*([] if problem.earlier is None else [(0, problem.earlier)]), *own, strict=True)
+        earlier = [] if problem.earlier is None else [(0, problem.earlier)]
+        return self.judged([*earlier, *own], problem, rng, journal)._replace(candidates=own)
+
+    def judged(
+        self, candidates: list[tuple[int, Controller]], problem: Problem, rng: np.random.Generator, journal: Journal
+    ) -> Trained:
+        """The best of these controllers, each of which comes with the steps that it trained for."""
+        assert problem.logs is not None
+        steps, controllers = zip(*candidates, strict=True)
         journal.report("choosing a checkpoint")
         task = problem.task
         estimate = fit_judge(problem.simulator, problem.logs, task.dynamics_view, self.judge, self.judge_noise, rng)
         best, evidence = self.selection.choose(steps, controllers, task, estimate.disturbed(rng), rng)
-        return Trained(controllers[best], evidence, estimate, candidates=own)
+        return Trained(controllers[best], evidence, estimate)
 
 
 @dataclass(frozen=True)

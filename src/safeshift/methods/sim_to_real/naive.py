@@ -15,17 +15,16 @@ from safeshift.learners.on_policy import OnPolicyLearner
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import SACLagrangian
-from safeshift.methods.base import Trained
+from safeshift.methods.base import Method, Trained
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.selection import Selection
 
 
 @dataclass(frozen=True)
-class Naive:
+class Naive(Method):
     learner: OnPolicyLearner | SACLagrangian
     selection: Selection = field(default_factory=Selection)
     uses_logs: ClassVar[bool] = False
-    needs_mjcf: ClassVar[bool] = False
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         simulator = problem.simulator

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -16,7 +16,7 @@ from safeshift.core.settings import Share
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
-from safeshift.methods.base import Trained
+from safeshift.methods.base import Method, Trained
 from safeshift.methods.controllers import PolicyController
 from safeshift.methods.imitation import Distillation
 from safeshift.methods.selection import Selection
@@ -38,7 +38,7 @@ REFINER = PPOLagrangian(
 
 
 @dataclass(frozen=True)
-class Refinement:
+class Refinement(Method):
     learner: PPOLagrangian = REFINER
     """Its first noise level is replaced by the most that the starting policy can bear."""
     cloning: Cloning = field(default_factory=Cloning)
@@ -53,8 +53,6 @@ class Refinement:
     selection: Selection = field(
         default_factory=partial(Selection, checkpoints=14, start=0.6, max_episodes=360, caution=0.08)
     )
-    uses_logs: ClassVar[bool] = True
-    needs_mjcf: ClassVar[bool] = False
 
     def refine(
         self, problem: Problem, course: Course, logs: Episodes, rng: np.random.Generator, journal: Journal
