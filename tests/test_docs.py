@@ -1,30 +1,45 @@
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask
+import dask_jobqueue  # noqa: F401  it registers its settings
 import pytest
-from probes import LANE_ONE, TINY_AUTO
+from probes import LANE_ONE, SMALL_META, TINY, TINY_AUTO
 
 import safeshift
+from safeshift.benchmarks.datasets import record_logs
 from safeshift.cli.main import main
-from safeshift.experiments import sim_to_real
-from safeshift.experiments.records import Job
+from safeshift.experiments.records import read_records
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECORDS = ROOT / "benchmarks/records/papers"
+RUN_SMALL = ("costa", "dasar", "experiments", "grounded", "tasks")
+TINY_META = SMALL_META | {name: 50 for name in SMALL_META if name.endswith(("updates", "iterations"))}
 
 
-@pytest.mark.parametrize("page", ["usage", "problems"])
+def python_of(page):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    return example
+
+
+def commands_of(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    return [shlex.split(line, comments=True)[1:] for line in blocks.splitlines() if line.startswith("safeshift ")]
+
+
+@pytest.mark.parametrize("page", ["api", "problems"])
 def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    names = {}
-    exec(example, names)
+    exec(python_of(page), names := {})
     assert names["action"].ndim == 1
     assert names["result"].episodes > 1
 
@@ -50,29 +65,77 @@ def test_the_tutorial_runs_at_small_size(tmp_path, monkeypatch, capsys):
 def test_the_robot_loop_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "tests/stored/costa", "runs/point")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/costa.md").read_text(), re.DOTALL)
     driver = {}
     exec(LANE_ONE, driver)
     names = {"safeshift": safeshift, "robot": SimpleNamespace(**driver)}
-    exec(example, names)
+    exec(python_of("costa"), names)
     assert names["session"].belief["1"] > 0.99
     assert safeshift.load("runs/adapted").act([1, 0])[1] > 0.3
 
 
-def test_the_results_page_is_that_of_the_records():
-    assert safeshift.table(ROOT / "benchmarks/records/papers") in (ROOT / "docs/results.md").read_text()
+def test_the_results_page_is_that_of_the_records(capsys):
+    assert safeshift.table(RECORDS) in (ROOT / "docs/results.md").read_text()
+    runs = [words for words in commands_of("docs/results.md") if words[0] == "bench"]
+    for words in runs:
+        assert main([*words[:-1], str(RECORDS), "--dry-run"]) == 0
+    assert capsys.readouterr().out.count(" 0 to do") == len(runs) > 0
 
 
-def test_a_users_method_joins_a_suite(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUN_SMALL)])
+def test_the_commands_run_at_small_size(page, tmp_path, monkeypatch):
+    def shrink(name, smaller):
+        usual = getattr(safeshift, name)
+        monkeypatch.setattr(safeshift, name, lambda *given, **keys: usual(*given, **keys | smaller(keys)), False)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("safeshift.api.problems.record_logs", partial(record_logs, episodes=5))
+    shrink("train", lambda keys: {"settings": TINY[keys["method"]]})
+    shrink("meta_train", lambda keys: {"settings": TINY_META, "episodes": 10})
+    shrink("bench", lambda keys: {"dry_run": True, "out": RECORDS})
+    for name in ("evaluate", "meta_adapt", "make_data"):
+        shrink(name, lambda keys: {"episodes": 5})
+    shutil.copytree(RECORDS, "records", ignore=lambda folder, names: [name for name in names if "toy" not in name])
+    assert {main(words) for words in commands_of(page) if words != ["demo"]} in ({0}, {3}, {0, 3})
+
+
+def test_a_method_in_one_file_trains_resumes_and_exports(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    Path("mine.py").write_text(
-        re.search(r"# mine.py.*?(?=```)", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)[0]
-    )
-    figures, _ = sim_to_real.run(
-        Job(problem="toy", gap="stretch", level=2, method="mine:MeanAction", seed=0, episodes=5)
-    )
-    assert figures["real"]["verdict"] == "violated"  # it goes straight through the hazard
+    Path("unbiased.py").write_text(python_of("new-method"))
+    assert {main(words) for words in commands_of("docs/new-method.md")} <= {0, 3}
+    assert re.search(r"Added \[.*\] to every step.*controller.onnx.*2 runs", capsys.readouterr().out, re.DOTALL)
+
+    def stop(progress):
+        if progress.fraction:
+            raise KeyboardInterrupt
+
+    arguments = {"gap": {"stretch": 2}, "method": "unbiased:Unbiased", "settings": {"training.learner.steps": 8192}}
+    with pytest.raises(KeyboardInterrupt):
+        safeshift.train("toy", out="stopped", on_progress=stop, **arguments)
+    assert (safeshift.resume("stopped").controller.act([1, 1]) == safeshift.load("runs/unbiased").act([1, 1])).all()
+
+
+def test_the_slurm_example_runs_where_sbatch_starts_one_worker_here(tmp_path, monkeypatch):
+    scripts = {
+        "sbatch": f'if mkdir {tmp_path}/taken; then sh -c "$(cat "$1")" >/dev/null 2>&1 & fi; echo job $$',
+        "scancel": "",
+    }
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    small, usual = {"methods": ["ppo-lag"], "seeds": [2], "episodes": 2, "settings": TINY["ppo-lag"]}, safeshift.bench
+    monkeypatch.setattr(safeshift, "bench", lambda suite, **keys: usual("dasar-toy", **keys | small), False)
+    local = {"scheduler-options": {"host": "127.0.0.1", "dashboard_address": None}}
+    local["worker-extra-args"] = ["--host 127.0.0.1", "--no-dashboard"]
+    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in local.items()}):
+        exec(python_of("experiments"), {})
+    assert [record.error for record in read_records(Path("records"))] == [None]
+
+
+def test_the_api_page_names_every_function():
+    assert all(name in (ROOT / "docs/api.md").read_text() for name in safeshift.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,9 @@
 """What robots have that the built-in ones lack: servos, delays, loads, wheels, and rewards under zero."""
 
+import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -151,3 +154,10 @@ def test_the_size_of_a_wheel_is_found():
         <geom size="{}"/></body></body></worldbody>
         <actuator><motor joint="axle" ctrlrange="-1 1"/></actuator></mujoco>"""
     assert fitted_drift(MujocoSimulator(cart.format(0.11), 5), MujocoSimulator(cart.format(0.105), 5)) < 0.01
+
+
+def test_a_users_run_of_format_1_acts_as_it_did_and_can_be_measured(tmp_path):
+    stored = Path(__file__).parent / "stored"
+    run, expected = shutil.copytree(stored / "servo", tmp_path / "run"), json.loads((stored / "servo.json").read_text())
+    assert safeshift.load(run).act(expected["states"]) == pytest.approx(np.array(expected["actions"]), abs=1e-6)
+    assert safeshift.evaluate(run, episodes=5).return_mean == pytest.approx(expected["return_mean"], rel=1e-3)
