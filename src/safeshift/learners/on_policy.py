@@ -110,6 +110,7 @@ class OnPolicyLearner(ABC):
     final_fall_price: NonNegativeFloat = 0.0
     """How many budgets a fall counts against the constraint by the end. It sets in after a third of the run,
     since from the start it would teach a robot to stand still."""
+    initial_multiplier: NonNegativeFloat = 0.0
     value_warmup: NonNegativeInt = 0
     """Iterations in which a given starting policy stays as it is."""
 
@@ -154,7 +155,8 @@ class OnPolicyLearner(ABC):
             now = Carried(state=state, scaler=moments.scaler())
         else:
             assert isinstance(start.policy, ClippedGaussian)
-            state = state._replace(policy=trainable(start.policy), multiplier=Multiplier(*[start.multiplier] * 2))
+            multiplier = Multiplier(*[max(start.multiplier, self.initial_multiplier)] * 2)
+            state = state._replace(policy=trainable(start.policy), multiplier=multiplier)
             now = Carried(state=state, scaler=start.scaler)
         parts: tuple[Remembering, ...] = now, fleet, moments, reward_scale, *tutor.parts
         for iteration in (journal or Journal()).iterations(self.iterations, rng, *parts):
@@ -184,7 +186,7 @@ class OnPolicyLearner(ABC):
         )
         value = MLP.random(rng, (observation_size, *self.hidden, 2), "tanh", output_gain=0.1)
         key = jax.random.PRNGKey(rng.integers(2**31))
-        return OnPolicyState(trainable(policy), trainable(value), Multiplier(), key)
+        return OnPolicyState(trainable(policy), trainable(value), Multiplier(*[self.initial_multiplier] * 2), key)
 
     def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:
         """Advantages and value targets for a rollout."""

@@ -20,6 +20,8 @@ MOST_STATE_SIZE = 200
 WIDENING = 0.5
 """How far a controller may go beyond the logged actions on either side, as a share of their span."""
 LEAST_SPAN = 0.05
+LEAST_LEAD = 1e-3
+CALM_STEPS, LEAST_CALM_SHARE = 5, 0.1
 LOOSEST_SERVO = 0.7
 """The spread of a servo's lead, as a share of that of its commands, beyond which it acts more as a spring."""
 
@@ -85,12 +87,18 @@ def with_servos(actions: ActionRange, simulator: Simulator, logged: Transitions)
     anchors = np.zeros((simulator.state_size, actions.size))
     anchors[: simulator.model.nq] = servo_anchors(simulator.model)
     lead = logged.action - logged.state @ anchors
-    # Not the extremes: a command that jumps leads by the whole jump for a moment.
-    leads = near(np.quantile(lead, [0.01, 0.99], axis=0), ActionRange(*np.inf * np.array([[-1], [1]])))
+    # A command that jumps leads by the whole jump, and the cost of that comes in the steps after it.
+    calm = np.convolve(logged.cost > 0, np.ones(CALM_STEPS))[CALM_STEPS - 1 :] == 0
+    usual = lead[calm] if calm.mean() > LEAST_CALM_SHARE else lead
+    # Around the median, so that a network's zero holds the joint about still.
+    middle = np.median(usual, axis=0)
+    reach = (1 + 2 * WIDENING) * np.quantile(np.abs(usual - middle), 0.98, axis=0) + LEAST_LEAD * (
+        actions.high - actions.low
+    )
     stiff = anchors.any(axis=0) & (lead.std(axis=0) < LOOSEST_SERVO * logged.action.std(axis=0))
     if not stiff.any():
         return actions
-    ends = np.where(stiff, [leads.low, leads.high], [actions.low, actions.high])
+    ends = np.where(stiff, [middle - reach, middle + reach], [actions.low, actions.high])
     return replace(actions, servos=Servos(anchors * stiff, ActionRange(*ends)))
 
 

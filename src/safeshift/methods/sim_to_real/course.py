@@ -53,6 +53,7 @@ class Coach(Tutor):
     """Runs a course, in `rough_world` for the first `draft_share` of training."""
 
     course: Course
+    world: Simulator
     rough_world: Simulator
     draft_share: float
 

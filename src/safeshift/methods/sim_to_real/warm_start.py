@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from safeshift.nets.policy import ClippedGaussian
 
 TRIAL_EPISODES = 8
 LOG_STD_LADDER = (-0.9, -1.2, -1.5, -1.8)
-SCRATCH_LADDER = (-0.7, -1.1, -1.5, -1.9)
+CAREFUL_LADDER = (-0.7, -1.1, -1.5, -1.9, -2.3, -2.7)
 NOTABLE_SHARE = 0.12
 """Two returns count as alike if they differ by less than this share."""
 
@@ -31,6 +32,11 @@ class Trial:
     @staticmethod
     def of(task: Task, rng: np.random.Generator) -> "Trial":
         return Trial(task, task.start(rng, TRIAL_EPISODES))
+
+    @property
+    def slack(self) -> float:
+        """A cost that is not much."""
+        return max(self.task.budget, self.task.max_step_cost)
 
     def usual_return(self, world: Simulator, act: Callable[[np.ndarray], np.ndarray]) -> float:
         episodes = run_episodes(self.task, world, act, self.starts)
@@ -47,38 +53,60 @@ class WarmStart(NamedTuple):
     decision: str
 
 
-def _bearable_noise(trial: Trial, world: Simulator, rng: np.random.Generator) -> float:
+def _cost_under(
+    std: float, base: PolicyController | None, trial: Trial, world: Simulator, rng: np.random.Generator
+) -> float:
+    """The mean cost of a policy, or of doing nothing, with this much noise."""
+
+    def act(state: np.ndarray) -> np.ndarray:
+        noise = rng.normal(0, std, (len(state), world.actions.size))
+        return (
+            world.actions.to_physical(state, noise)
+            if base is None
+            else world.actions.nudged(state, base.act(state), noise)
+        )
+
+    return run_episodes(trial.task, world, act, trial.starts).costs.mean()
+
+
+def _bearable_noise(base: PolicyController | None, trial: Trial, world: Simulator, rng: np.random.Generator) -> float:
     """The most that does not by itself cost much. No policy could remove that cost, and the multiplier would soar."""
-
-    def cost_of(std: float) -> float:
-        def act(state: np.ndarray) -> np.ndarray:
-            return world.actions.to_physical(state, rng.normal(0, std, (len(state), world.actions.size)))
-
-        return run_episodes(trial.task, world, act, trial.starts).costs.mean()
-
-    limit = cost_of(0) + max(trial.task.budget, trial.task.max_step_cost)
-    return next((log_std for log_std in SCRATCH_LADDER if cost_of(np.exp(log_std)) <= limit), SCRATCH_LADDER[-1])
+    cost_of = partial(_cost_under, base=base, trial=trial, world=world, rng=rng)
+    limit = cost_of(0) + trial.slack
+    return next((log_std for log_std in CAREFUL_LADDER if cost_of(np.exp(log_std)) <= limit), CAREFUL_LADDER[-1])
 
 
-def warm_start(clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.random.Generator) -> WarmStart:
+def _with_noise(controller: PolicyController, log_std: float) -> PolicyController:
+    policy = ClippedGaussian(controller.policy.net, np.full(controller.actions.size, log_std, np.float32))
+    return replace(controller, policy=policy)
+
+
+def warm_start(
+    clones: Sequence[Clone], trial: Trial, world: Simulator, rng: np.random.Generator, careful: bool = False
+) -> WarmStart:
     """The last clone that does about as well as any, unless doing nothing does too, with the most noise it can bear.
 
-    More noise explores further, but noise that wrecks the gait teaches only caution.
+    More noise explores further, but noise that wrecks the gait teaches only caution. If `careful`, neither the clone
+    nor the noise may cost much.
     """
     actions = world.actions
     idle = trial.usual_return(world, lambda state: actions.to_physical(state, np.zeros((len(state), actions.size))))
+    if careful:
+        limit = _cost_under(0, None, trial, world, rng) + 2 * trial.slack
+        clones = [clone for clone in clones if _cost_under(0, clone.controller, trial, world, rng) <= limit]
     returns = [trial.usual_return(world, clone.controller.act) for clone in clones]
-    best = max(returns)
+    if (best := max(returns, default=idle)) <= idle + NOTABLE_SHARE * abs(idle):
+        flaw = "earned little more" if clones else "cost more"
+        decision = f"Started from scratch: imitating the logs {flaw} than doing nothing."
+        return WarmStart(None, _bearable_noise(None, trial, world, rng), decision)
     # A clone of more episodes has seen more ways to recover, which a few trials rarely show.
     controller, source = clones[np.flatnonzero(np.array(returns) >= best - NOTABLE_SHARE * abs(best))[-1]]
-    if best <= idle + NOTABLE_SHARE * abs(idle):
-        decision = "Started from scratch: imitating the logs earned little more than doing nothing."
-        return WarmStart(None, _bearable_noise(trial, world, rng), decision)
     for log_std in LOG_STD_LADDER:
-        policy = ClippedGaussian(controller.policy.net, np.full(actions.size, log_std, np.float32))
-        controller = replace(controller, policy=policy)
         if log_std == LOG_STD_LADDER[-1]:
             break
-        if trial.usual_return(world, Exploring(controller, rng).act) >= best - NOTABLE_SHARE * abs(best):
+        noisy = Exploring(_with_noise(controller, log_std), rng)
+        if trial.usual_return(world, noisy.act) >= best - NOTABLE_SHARE * abs(best):
             break
-    return WarmStart(controller, log_std, f"Started by imitating {source}.")
+    if careful:
+        log_std = min(log_std, _bearable_noise(controller, trial, world, rng))
+    return WarmStart(_with_noise(controller, log_std), log_std, f"Started by imitating {source}.")
