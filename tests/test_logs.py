@@ -206,6 +206,14 @@ def test_a_poor_sensor_is_no_reset(sensor, tmp_path):
     assert recorded.stretches.lengths.tolist() == [200]
 
 
+@pytest.mark.parametrize("steps", [0, 7])
+def test_a_brief_move_that_ends_on_a_stop_is_in_the_right_units(steps, tmp_path):
+    speed = np.r_[np.full(steps + 1, -0.3), np.zeros(200)]
+    angle = np.r_[-0.006 * np.arange(steps + 1), np.full(200, -0.006 * steps - 0.0006)]
+    rows = np.c_[0.02 * np.arange(len(speed)), angle, speed, 0 * speed]
+    assert read(tmp_path, csv_text(rows, LINE_HEADER), LINE).stretches.lengths.tolist() == [steps + 200]
+
+
 def test_a_clock_shows_holes_though_the_simulator_has_no_period(tmp_path):
     rows = np.delete(np.c_[np.arange(30) / 4, np.ones((30, 2))], [10, 11], axis=0)
     recorded = read(tmp_path, csv_text(rows, ["time", "state_0", "action_0"]), Layout.plain(1, 1))

@@ -16,6 +16,7 @@ DEGREE = np.pi / 180
 SLOWEST = 1.9
 """Control periods between rows. Beyond it, most steps would be invented."""
 SAMPLE = 2000
+LEAST_MOVING_ROWS = 2
 BRISK = 0.2
 """In metres or radians per second: more than a sensor at rest would show."""
 IN_DEGREES = f"if it is in degrees, give it the factor {DEGREE:.8f} under [logs.scale]"
@@ -131,11 +132,18 @@ class Readings:
         starts = self.table.file_starts
         sizes = np.diff(starts, append=len(self.time))
         moved, expected = onward(self.state[entry]) * ~self.table.last, self.expected_change(entry)
-        smooth = np.abs(moved) <= np.repeat(10 * np.add.reduceat(np.abs(moved), starts) / sizes, sizes)
+
+        def unusual(change: np.ndarray) -> np.ndarray:
+            return np.abs(change) / np.repeat(np.add.reduceat(np.abs(change), starts) / sizes + 1e-300, sizes)
+
+        # A jump stands out in the position alone, and a brief move in both.
+        smooth = unusual(moved) <= 10 * np.maximum(unusual(expected), 1)
         moved, expected = moved * smooth, expected * smooth
         own, shared, told = (np.add.reduceat(x, starts) for x in (moved**2, moved * expected, expected**2))
         ratio = shared / (told + 1e-300)
-        for file in np.flatnonzero((shared**2 > 0.8 * own * told) & (sizes > 20) & ((ratio < 0.4) | (ratio > 2.5)))[:1]:
+        # One impact between two rows can give any ratio.
+        ample = (sizes > 20) & (told > LEAST_MOVING_ROWS * np.maximum.reduceat(expected**2, starts))
+        for file in np.flatnonzero((shared**2 > 0.8 * own * told) & ample & ((ratio < 0.4) | (ratio > 2.5)))[:1]:
             row = starts[file] + np.abs(moved[starts[file] :][: sizes[file]]).argmax()
             rate, factor = self.layout.rates[entry], ratio[file]
             if entry in self.layout.hinges and 0.7 < factor / DEGREE < 1.4:
