@@ -177,8 +177,12 @@ def _tried(definition: Definition, task: Task, simulator: Simulator, rng: np.ran
 
 
 def _reward_floor(task: Task, steps: Transitions) -> float:
-    """So low that to go on nearly always earns more than to fall."""
-    if task.terminated is None or task.ending_is_success:
+    """So low that to go on nearly always earns more than to fall.
+
+    Rewards that are mostly negative need it even with no falls. Their size shrinks as the policy improves, and since
+    learners divide by that, they would gain on the multiplier.
+    """
+    if task.ending_is_success or (task.terminated is None and np.quantile(steps.reward, 0.75) >= 0):
         return 0.0
     return min(float(np.quantile(steps.reward, FLOOR_SHARE)), 0.0)
 
