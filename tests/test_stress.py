@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import shutil
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -85,6 +86,20 @@ def test_trials_that_were_paid_for_outlast_a_failing_robot(failure, tmp_path, ca
     kept = safeshift.resume(tmp_path / "out")
     assert kept.objection
     assert [trial["ending"] for trial in kept.record.evidence["adaptation"]["trials"]] == ["abandoned"]
+
+
+def test_a_ctrl_c_that_lands_in_the_garbage_collector_still_stops_the_command(monkeypatch):
+    class Collected:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work():
+        Collected()
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr(safeshift, "available", work, False)
+    assert main(["list"]) == 130
 
 
 def test_a_copy_at_another_precision_counts_once(tmp_path):

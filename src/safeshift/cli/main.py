@@ -1,7 +1,11 @@
 """The entry point: dispatch, and exit codes."""
 
+import _thread
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import tyro
 from tyro.extras import SubcommandApp
@@ -37,6 +41,25 @@ def _app() -> SubcommandApp:
     return app
 
 
+@contextmanager
+def _no_lost_interrupt() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a callback of the garbage collector, and JAX has one that often runs."""
+    usual = sys.unraisablehook
+
+    def hook(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.02, _thread.interrupt_main).start()
+        else:
+            usual(lost)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
+@_no_lost_interrupt()
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _app().cli(
