@@ -3,6 +3,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -10,7 +11,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import dask
-import dask_jobqueue  # noqa: F401  it registers its settings
 import pytest
 from probes import LANE_ONE, SMALL_META, TINY, TINY_AUTO
 
@@ -116,6 +116,9 @@ def test_a_method_in_one_file_trains_resumes_and_exports(tmp_path, monkeypatch, 
 
 
 def test_the_slurm_example_runs_where_sbatch_starts_one_worker_here(tmp_path, monkeypatch):
+    usual_handler = signal.getsignal(signal.SIGINT)
+    pytest.importorskip("dask_jobqueue")  # this registers its settings, and takes over Ctrl-C
+    signal.signal(signal.SIGINT, usual_handler)
     scripts = {
         "sbatch": f'if mkdir {tmp_path}/taken; then sh -c "$(cat "$1")" >/dev/null 2>&1 & fi; echo job $$',
         "scancel": "",
