@@ -130,11 +130,11 @@ def test_the_papers_multiplier_follows_the_bound_whatever_the_batch(batch, fract
 def test_the_multiplier_rule():
     rule = MultiplierRule(budget_share=1, proportional=0.3, integral=4, compounding=0.5)
     task = make_task(horizon=300, budget=5)
-    assert rule.update(Multiplier(0, 2), 10, task, 0.01) == pytest.approx((2.38, 2.08))
-    assert rule.update(Multiplier(0, 2), 5, task, 0.01) == pytest.approx((2, 2))
-    assert rule.update(Multiplier(0, 2), 300, task, 0.01) == pytest.approx((3.14, 2.24))
-    assert rule.update(Multiplier(), 0, task, 0.01) == (0, 0)
-    assert rule.update(Multiplier(0, 100), 300, make_task(budget=0), 1).integral == rule.ceiling
+    assert rule.update(Multiplier(0, 2), 10, task, 0.01, 0.5) == pytest.approx((2.38, 2.08))
+    assert rule.update(Multiplier(0, 2), 5, task, 0.01, 0.5) == pytest.approx((2, 2))
+    assert rule.update(Multiplier(0, 2), 300, task, 0.01, 0.5) == pytest.approx((3.14, 2.24))
+    assert rule.update(Multiplier(), 0, task, 0.01, 0.5) == (0, 0)
+    assert rule.update(Multiplier(0, 100), 300, make_task(budget=0), 1, 0.5).integral == rule.ceiling
 
 
 def test_a_fall_is_surcharged_unless_ending_is_the_goal():

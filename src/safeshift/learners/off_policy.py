@@ -67,7 +67,7 @@ def train_off_policy(
         outcome = fleet.recent()
         if iteration * fleet.size >= learner.warmup_steps and iteration >= learner.lookahead:
             if learner.critic_multiplier_rate is None and outcome is not None:
-                now.multiplier = learner.multiplier.update(now.multiplier, outcome.cost, task, 1 / iterations)
+                now.multiplier = learner.multiplier.update(now.multiplier, outcome.cost, task, 1 / iterations, fraction)
                 now.state = now.state._replace(multiplier=np.float32(now.multiplier.value))
             unit = 1.0 if learner.reward_weight else now.reward_unit
             conditions = Conditions(now.scaler, unit, task.budget / task.max_step_cost, fraction)

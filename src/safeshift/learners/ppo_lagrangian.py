@@ -33,7 +33,7 @@ class PPOLagrangian(OnPolicyLearner):
     ) -> OnPolicyState:
         multiplier = state.multiplier
         if outcome is not None:
-            multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations)
+            multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations, fraction)
         return self.update(state._replace(multiplier=multiplier), rollout, fraction)._replace(multiplier=multiplier)
 
     @partial(jax.jit, static_argnums=0)

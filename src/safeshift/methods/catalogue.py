@@ -28,6 +28,26 @@ from safeshift.models.regression import Regression
 # A robot with a larger state gets proportionally more steps, and more trials of its checkpoints.
 ORDINARY_STATE_SIZE = 18
 MOST_EFFORT = 3
+# With no logs to start from, it is also slow to find a gait, and a strict budget meanwhile teaches it to creep.
+LARGE_ROBOT_SETTINGS: dict[str, dict[str, Any]] = {
+    "ppo-lag": {"steps": 2_250_000, "multiplier.allowance": 15},
+    "sac-lag": {
+        "steps": 800_000,
+        "multiplier.allowance": 20,
+        "multiplier.ceiling": 10,
+        "hidden": [128, 128],
+        "shared_critics": False,
+        "cost_critics": 1,
+        "cost_confidence": 0,
+        "discount": 0.98,
+        "target_entropy": [-1.3, -2],
+        "target_rate": 0.03,
+        "policy_updates": 3,
+        "policy_rate": [6e-4, 2e-4],
+        "critic_rate": [1e-3, 3e-4],
+        "fall_cost": 3,
+    },
+}
 
 LAST_CHECKPOINT = Selection(checkpoints=1)
 
@@ -165,6 +185,9 @@ def configure(method: str, preset: str, task_name: str, state_size: int, setting
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
     elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
+        if effort > 1:
+            large = LARGE_ROBOT_SETTINGS.get(method, {})
+            config = override(config, {f"learner.{name}": value for name, value in large.items()})
         fitted = {
             "selection.episodes": [round(effort * count) for count in config.selection.episodes],
             "selection.max_episodes": round(effort * config.selection.max_episodes),
