@@ -13,7 +13,7 @@ import numpy as np
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.episodes import Episodes
 from safeshift.core.rollout import run_episodes
-from safeshift.data import npz
+from safeshift.data import datasets
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.methods.controllers import Exploring, PolicyController
 
@@ -30,7 +30,7 @@ for snapshot in PPOLagrangian().train(task, system, rng):
         parts.append(episodes)
         print(f"step {snapshot.steps:,}: mean share {shares.mean():.0%}, best {shares.max():.0%}")
     if len(parts) == len(shares_due):
-        npz.write(Path(sys.argv[2]), Episodes.join(parts), task.name)
+        datasets.write(Path(sys.argv[2]), Episodes.join(parts), "npz", task.name)
         break
 else:
     sys.exit("training passed the ceiling before five checkpoints were recorded")

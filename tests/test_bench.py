@@ -133,6 +133,22 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_records(local, start, tmp_
     assert here[0][1] != here[1][1]
 
 
+def test_a_lost_scheduler_is_one_message(start, tmp_path):
+    from distributed import Client
+
+    scheduler = start("scheduler", "--port", "0")
+    wait_for(tmp_path / "scheduler.json")
+    address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
+    with ThreadPoolExecutor() as pool, Client(address, set_as_default=False) as client:
+        waiting = pool.submit(safeshift.bench, "dasar-toy", out=tmp_path / "records", scheduler=address)
+        while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) < 2 and not waiting.done():
+            time.sleep(0.05)
+        os.killpg(scheduler.pid, signal.SIGKILL)
+        with pytest.raises(ConnectionError, match="run this again for the 2 runs left"):
+            waiting.result(timeout=120)
+    assert not read_records(tmp_path / "records")
+
+
 def test_the_suites_are_the_papers_experiments():
     assert count("dasar-main", methods=("dasar",)) == 36
     assert count("dasar-ablations", levels=(2,)) == 2 * 2 * (1 + 4)

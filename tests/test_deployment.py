@@ -16,8 +16,15 @@ from robots import PROBLEM, TASK, arm, record, write_logs, write_problem
 import safeshift
 from safeshift.cli.main import main
 from safeshift.core.errors import InputError
+from safeshift.core.protocols import ActionRange
 from safeshift.core.rollout import run_episodes
+from safeshift.core.views import View
+from safeshift.methods.controllers import PolicyController
 from safeshift.methods.imitation import Distillation
+from safeshift.nets.mlp import MLP
+from safeshift.nets.policy import SquashedGaussian
+from safeshift.nets.scaling import Scaler
+from safeshift.runs.onnx_graph import model_of
 from safeshift.sims.point import PointSimulator
 
 STORED = Path(__file__).parent / "stored"
@@ -85,6 +92,21 @@ def test_stored_controllers_export(name, tmp_path):
     np.testing.assert_allclose(
         onnx_outputs(tmp_path, expected["states"])[0], expected.get(name, expected.get("actions")), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu", "silu"])
+def test_double_precision_avoids_what_older_runtimes_lack(activation):
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(20, 3)).astype(np.float32)
+    scaler = Scaler.fit(states, View(angles=(1,)))
+    policy = SquashedGaussian(MLP.random(rng, (scaler.size, 8, 4), activation))
+    controller = PolicyController(3, scaler, policy, ActionRange(-np.ones(2), np.ones(2)))
+    model = model_of(controller, None, np.float64)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"state": states})[0], controller.act(states), rtol=0, atol=1e-6)
+    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    assert not {"Cos", "Sigmoid"} & {*makers.values()}
+    assert "Gemm" not in [makers[node.input[0]] for node in model.graph.node if node.op_type in ("Tanh", "Relu")]
 
 
 def test_a_student_learns_the_states_that_the_logs_lack():

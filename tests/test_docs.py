@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import re
@@ -135,6 +136,14 @@ def test_the_slurm_example_runs_where_sbatch_starts_one_worker_here(tmp_path, mo
     with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in local.items()}):
         exec(python_of("experiments"), {})
     assert [record.error for record in read_records(Path("records"))] == [None]
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda script: script.name)
+def test_what_a_benchmark_script_imports_from_safeshift_exists(script):
+    for node in ast.walk(ast.parse(script.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("safeshift"):
+            exec(ast.unparse(node), names := {})
+            assert {alias.asname or alias.name for alias in node.names} <= names.keys()
 
 
 def test_the_api_page_names_every_function():

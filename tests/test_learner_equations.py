@@ -137,6 +137,13 @@ def test_the_multiplier_rule():
     assert rule.update(Multiplier(0, 100), 300, make_task(budget=0), 1, 0.5).integral == rule.ceiling
 
 
+@pytest.mark.parametrize(("fraction", "aim"), [(0, 55), (0.25, 30), (0.5, 5), (1, 5)])
+def test_the_allowance_fades_to_the_budget(fraction, aim):
+    rule = MultiplierRule(budget_share=1, proportional=0.3, integral=4, allowance=10, allowance_share=0.5)
+    task = make_task(horizon=300, budget=5)
+    assert rule.update(Multiplier(), aim + 5, task, 0.01, fraction) == pytest.approx((0.34, 0.04))
+
+
 def test_a_fall_is_surcharged_unless_ending_is_the_goal():
     step = Transitions(*[None] * 4, np.array([1.0, 2]), np.array([False, True]), None, np.zeros(2, bool))
     assert critic_cost(make_task(max_step_cost=2), step, 10).tolist() == [0.5, 11]

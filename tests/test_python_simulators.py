@@ -55,6 +55,20 @@ class Slider(Throttle):
         return self.state.copy(), action[0], self.state[0] > 9, False, {"cost": self.state[0] > 5}
 
 
+class Errand(Slider):
+    """Each reset draws a place that is in no state, and either the reward or the cost depends on it."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.place = self.np_random.uniform(2, 8)
+        return result
+
+    def step(self, action):
+        state, reward, terminated, truncated, info = super().step(action)
+        own = {"reward": reward, "cost": info["cost"], self.form: abs(state[0] - self.place) < 1}
+        return state, own["reward"], terminated, truncated, {"cost": own["cost"]}
+
+
 def logs_in(folder):
     action = np.random.default_rng(0).uniform(0, 1, (12, 11, 1))
     return write_logs(folder / "logs", np.c_[np.cumsum(action, 1) - action, action], ["state_0", "action_0"])
@@ -132,6 +146,18 @@ def test_a_mujoco_environment_by_its_id_has_the_whole_state(tmp_path):
     )
     assert episodes.failed(False).all()
     assert isinstance(simulator_of(lambda: gymnasium.make("Pendulum-v1"), 50, False), EpisodicEnv)
+
+
+@pytest.mark.parametrize("hidden", ["reward", "cost"])
+@pytest.mark.parametrize("replaced", ["reward", "cost"])
+def test_a_score_that_depends_on_more_than_the_state_is_never_taken_from_a_set_state(hidden, replaced):
+    own = {replaced: lambda state, action, next_state: action[:, 0]}
+    simulator = assemble(safeshift.define_problem(Errand(hidden), horizon=10, budget=1, **own), []).problem.simulator
+    assert isinstance(simulator, SettableEnv if replaced == hidden else EpisodicEnv)
+
+
+def test_body_positions_that_lag_the_state_a_little_do_not_count_as_hidden():
+    assert isinstance(simulator_of(lambda: gymnasium.make("Ant-v5"), 50, False, needs_reward=True), SettableEnv)
 
 
 def test_an_edit_to_a_mujoco_environment_reaches_the_simulator():

@@ -86,6 +86,9 @@ def bench(
     with _executor(jobs, scheduler) as executor:
         futures = {executor.submit(attempt, job, threads): job for job in pending}
         for future in as_completed(futures):
+            if future.cancelled():  # as Dask does to all of them when its scheduler is gone
+                left = len(pending) - len(result.records)
+                raise ConnectionError(f"lost the scheduler at {scheduler}; run this again for the {left} runs left")
             error = future.exception()
             record = future.result() if error is None else Record(job=futures[future], error=repr(error))
             write_whole(path_of(record.job, folder), record.model_dump_json(exclude_none=True).encode() + b"\n")

@@ -95,7 +95,8 @@ def assemble(
     if isinstance(simulator, EpisodicEnv) and sets_state:
         raise InputError(
             f"{sets_state} needs to set the simulator's state, which this environment does not allow. "
-            "Give it get_state() and set_state(state), or train with ppo-lag, sac-lag or cpo"
+            "Give it get_state() and set_state(state), for all that a step and its score depend on, "
+            "or train with ppo-lag, sac-lag or cpo"
         )
     earlier, hard_limits = earlier or {}, simulator.actions
     if earlier and (earlier["simulator"].state_size, earlier["limits"].size) != (simulator.state_size, limits.size):

@@ -34,7 +34,8 @@ def simulator_for(definition: Definition) -> Simulator:
         simulator = read_mjcf(definition.folder / user_path(spec.mjcf), spec.control_period)
     elif "make_env" in functions:
         with blamed("the environment"):
-            simulator = simulator_of(functions["make_env"], definition.spec.task.horizon, "cost" not in functions)
+            needs = (name not in functions for name in ("cost", "reward"))
+            simulator = simulator_of(functions["make_env"], definition.spec.task.horizon, *needs)
     else:
         size = spec.state_size or len(definition.spec.logs.columns.state or ())
         if not (size and spec.action_low and spec.action_high):

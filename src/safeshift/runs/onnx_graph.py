@@ -1,6 +1,6 @@
 """A controller as an ONNX graph, from the raw state to the physical action.
 
-A node costs about a microsecond whatever it does, so each affine map is a single one.
+A node costs about a microsecond whatever it does, so an affine map is a single one where it can be.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from safeshift.core.protocols import ActionRange
 from safeshift.core.views import View
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.coverage import Coverage
+from safeshift.nets.mlp import Activation
 from safeshift.nets.policy import SquashedGaussian
 from safeshift.nets.scaling import CLIP
 
@@ -52,7 +53,8 @@ class _Graph:
         parts = [state]
         if view.angles:
             angles = entries(view.angles)
-            parts += [self("Sin", angles), self("Cos", angles)]
+            # Older releases of onnxruntime have no cosine in double precision.
+            parts += [self("Sin", angles), self("Sin", self("Add", angles, np.pi / 2))]
         if view.quaternions:
             parts.append(self("Mul", *map(entries, view.factors)))
         return self("Concat", *parts, axis=1) if parts[1:] else state
@@ -65,15 +67,24 @@ class _Graph:
         scaler, net, actions = controller.scaler, controller.policy.net, controller.actions
         x = self("Clip", self.standardised(lifted, scaler.view, scaler.columns, scaler.mean, scaler.scale), -CLIP, CLIP)
         for weight, bias in zip(net.weights[:-1], net.biases[:-1], strict=True):
-            x = self("Gemm", x, weight, bias)
-            x = self("Mul", x, self("Sigmoid", x)) if net.activation == "silu" else self(net.activation.title(), x)
+            x = self._layer(x, weight, bias, net.activation)
         weight, bias = net.weights[-1][:, : actions.size], net.biases[-1][: actions.size]
         if isinstance(controller.policy, SquashedGaussian):
-            x, weight, bias = self("Tanh", self("Gemm", x, weight, bias)), np.eye(actions.size), 0
+            x, weight, bias = self._layer(x, weight, bias, "tanh"), np.eye(actions.size), 0
         given = actions if actions.servos is None else actions.servos.leads
         half = (given.high - given.low) / 2
         x = self._within(self("Gemm", x, weight * half, bias * half + given.low + half), given)
         return x if actions.servos is None else self._within(self("Gemm", state, actions.servos.anchors, x), actions)
+
+    def _layer(self, x: str, weight: np.ndarray, bias: np.ndarray, activation: Activation) -> str:
+        """Older releases of onnxruntime would fuse the usual forms into kernels that lack double precision."""
+        single = self._precision is np.float32
+        x = self("Gemm", x, weight, bias) if single else self("Add", self("MatMul", x, weight), bias)
+        if activation != "silu":
+            return self(activation.title(), x)
+        if single:
+            return self("Mul", x, self("Sigmoid", x))
+        return self("Div", x, self("Add", self("Exp", self("Neg", x)), 1.0))
 
     def _within(self, x: str, actions: ActionRange) -> str:
         return self("Min", self("Max", x, actions.low), actions.high)

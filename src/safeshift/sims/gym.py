@@ -16,6 +16,9 @@ from safeshift.sims.supplied import Supplied, checked_step
 
 SCORE_SIZE = 3
 """Reward, cost and termination."""
+PROBES, PROBE_STEPS = 4, 25
+SCORE_TOLERANCE = 0.05
+"""A MuJoCo environment may score by body positions that lag its state by part of a step."""
 
 
 class Result(NamedTuple):
@@ -37,7 +40,9 @@ def stepped(env: Any, action: np.ndarray, needs_cost: bool) -> Result:
     return Result(observation, [np.asarray(x, float).item() for x in (reward, cost, terminated)], truncated)
 
 
-def simulator_of(make: Callable[[], Any], horizon: int, needs_cost: bool) -> "SettableEnv | EpisodicEnv":
+def simulator_of(
+    make: Callable[[], Any], horizon: int, needs_cost: bool, needs_reward: bool = False
+) -> "SettableEnv | EpisodicEnv":
     env = make()
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(
@@ -51,7 +56,7 @@ def simulator_of(make: Callable[[], Any], horizon: int, needs_cost: bool) -> "Se
     observation = env.reset(seed=0)[0]
     if hasattr(env.unwrapped, "set_state") or np.array_equal(getattr(env.unwrapped, "state", None), observation):  # type: ignore[arg-type]
         settable = SettableEnv(len(_state_of(env, observation)), actions, make, needs_cost)
-        if settable.repeats_its_steps():
+        if settable.repeats_its_steps(needs_reward):
             return settable
     return EpisodicEnv(len(observation) + EpisodicEnv.EXTRA, actions, make, needs_cost, horizon)
 
@@ -128,21 +133,24 @@ class SettableEnv(Supplied):
     def period(self) -> float | None:
         return self._env.unwrapped.dt if _is_mujoco(self._env.unwrapped) else None
 
-    def repeats_its_steps(self) -> bool:
-        """Whether the state is all that a step depends on."""
-        env, rng = self.make(), np.random.default_rng(0)
-        state = _state_of(env, env.reset(seed=1)[0])
-        for _ in range(4):
-            action = rng.uniform(self.actions.low.clip(-1e3), self.actions.high.clip(max=1e3))
-            self._env.reset(seed=2)
-            again = self.step(state[None], action[None]).next_state[0]
-            env.unwrapped.np_random = np.random.default_rng(zlib.crc32(state.tobytes() + action.tobytes()))
-            observation, score, truncated = stepped(env, action, self.needs_cost)
-            if not np.allclose(again, state := _state_of(env, observation), rtol=1e-4, atol=1e-5):
-                return False
-            if score[2] or truncated:
-                break
-        return True
+    def repeats_its_steps(self, needs_reward: bool) -> bool:
+        """Whether the state is all that a step and its score depend on. It may lack a goal that each reset draws."""
+        env, rng, scores = self.make(), np.random.default_rng(0), []
+        for seed in range(PROBES):
+            state = _state_of(env, env.reset(seed=seed)[0])
+            for _ in range(PROBE_STEPS):
+                action = rng.uniform(self.actions.low.clip(-1e3), self.actions.high.clip(max=1e3))
+                self._env.reset(seed=PROBES + seed)
+                again = self.step(state[None], action[None]).next_state
+                env.unwrapped.np_random = np.random.default_rng(zlib.crc32(state.tobytes() + action.tobytes()))
+                observation, score, truncated = stepped(env, action, self.needs_cost)
+                scores.append([score, self.scores(state[None], action[None], again)[0]])
+                if not np.allclose(again[0], state := _state_of(env, observation), rtol=1e-4, atol=1e-5):
+                    return False
+                if score[2] or truncated:
+                    break
+        own, repeated = np.swapaxes(scores, 0, 1)[..., [needs_reward, self.needs_cost, True]]
+        return not (np.abs(repeated - own).sum(axis=0) > SCORE_TOLERANCE * np.abs(own).sum(axis=0)).any()
 
     @cached_property
     def _env(self) -> Any:
