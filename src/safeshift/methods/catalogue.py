@@ -30,7 +30,7 @@ ORDINARY_STATE_SIZE = 18
 MOST_EFFORT = 3
 # With no logs to start from, it is also slow to find a gait, and a strict budget meanwhile teaches it to creep.
 LARGE_ROBOT_SETTINGS: dict[str, dict[str, Any]] = {
-    "ppo-lag": {"steps": 2_250_000, "multiplier.allowance": 15},
+    "ppo-lag": {"steps": 3_000_000, "multiplier.allowance": 15},
     "sac-lag": {
         "steps": 800_000,
         "multiplier.allowance": 20,
