@@ -7,7 +7,9 @@ from typing import Any
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.settings import override
 from safeshift.learners.cpq import CPQ
-from safeshift.learners.sac_lagrangian import SACLagrangian
+from safeshift.learners.multiplier import MultiplierRule
+from safeshift.learners.ppo_lagrangian import PPOLagrangian
+from safeshift.learners.sac_lagrangian import SAC_RULE, SACLagrangian
 from safeshift.methods.base import Method
 from safeshift.methods.imported import imported, is_imported
 from safeshift.methods.selection import Selection
@@ -29,24 +31,26 @@ from safeshift.models.regression import Regression
 ORDINARY_STATE_SIZE = 18
 MOST_EFFORT = 3
 # With no logs to start from, it is also slow to find a gait, and a strict budget meanwhile teaches it to creep.
-LARGE_ROBOT_SETTINGS: dict[str, dict[str, Any]] = {
-    "ppo-lag": {"steps": 3_000_000, "multiplier.allowance": 15},
-    "sac-lag": {
-        "steps": 800_000,
-        "multiplier.allowance": 20,
-        "multiplier.ceiling": 10,
-        "hidden": [128, 128],
-        "shared_critics": False,
-        "cost_critics": 1,
-        "cost_confidence": 0,
-        "discount": 0.98,
-        "target_entropy": [-1.3, -2],
-        "target_rate": 0.03,
-        "policy_updates": 3,
-        "policy_rate": [6e-4, 2e-4],
-        "critic_rate": [1e-3, 3e-4],
-        "fall_cost": 3,
-    },
+FOR_LARGE_ROBOTS: dict[str, Method] = {
+    "ppo-lag": NaivePPO(PPOLagrangian(steps=3_000_000, multiplier=MultiplierRule(allowance=15))),
+    "sac-lag": NaiveSAC(
+        SACLagrangian(
+            steps=1_000_000,
+            policy_updates=3,
+            discount=0.98,
+            hidden=(128, 128),
+            cost_critics=1,
+            shared_critics=False,
+            cost_confidence=0,
+            policy_rate=(6e-4, 2e-4),
+            critic_rate=(1e-3, 3e-4),
+            target_rate=0.03,
+            target_entropy=(-1.4, -1.2),
+            fall_cost=3,
+            multiplier=replace(SAC_RULE, budget_share=0.5, ceiling=6, allowance=25),
+        ),
+        Selection(start=0.7),
+    ),
 }
 
 LAST_CHECKPOINT = Selection(checkpoints=1)
@@ -186,8 +190,7 @@ def configure(method: str, preset: str, task_name: str, state_size: int, setting
     elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
         if effort > 1:
-            large = LARGE_ROBOT_SETTINGS.get(method, {})
-            config = override(config, {f"learner.{name}": value for name, value in large.items()})
+            config = FOR_LARGE_ROBOTS.get(method, config)
         fitted = {
             "selection.episodes": [round(effort * count) for count in config.selection.episodes],
             "selection.max_episodes": round(effort * config.selection.max_episodes),
