@@ -176,7 +176,7 @@ def test_the_forecast_covers_a_cost_that_only_the_reserved_logs_reveal():
     task, rng = make_task(cost=lambda s, a, n: n[:, 0] > 0.5), np.random.default_rng(0)
     gusty = Disturbed(EXACT, np.full(1, 0.2), rng)
     real_cost = run_episodes(task, gusty, Steady(0).act, task.start(rng, 4000)).costs.mean()
-    low, high = Forecast().of(Steady(0), task, [EXACT], wandering(gusty), 0, rng)["cost_interval"]
+    low, high = Forecast().of(Steady(0), task, [[EXACT]], wandering(gusty), 0, rng)["cost_interval"]
     assert 2 < low < real_cost < high < real_cost + 3
-    calm = Forecast().of(Steady(0), task, [EXACT], wandering(), 12.1, rng)
+    calm = Forecast().of(Steady(0), task, [[EXACT]], wandering(), 12.1, rng)
     assert (calm["kind"], calm["cost_mean"], calm["cost_interval"]) == ("forecast", 0, pytest.approx((0, 0.1)))

@@ -21,10 +21,12 @@ from safeshift.core.rollout import Fleet, run_episodes
 from safeshift.core.settings import override
 from safeshift.methods.sim_to_real.calibrated import Calibrated
 from safeshift.models.accuracy import drift
+from safeshift.models.force_limit import open_force_limits
+from safeshift.models.grounding import NO_CORRECTION
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.layouts import servo_anchors
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import changed
+from safeshift.sims.parameters import FORCE_LIMIT, changed
 from safeshift.sims.point import PointSimulator
 
 SERVOED = ARM.replace(
@@ -149,6 +151,40 @@ def test_a_load_and_a_tilted_base_take_a_fit_of_every_part():
     real = MujocoSimulator(model, 2)
     assert fitted_drift(real, arm(), most_parameters=2) < 0.005
     assert fitted_drift(real, arm(), most_parameters=2, least_whole_gain=0.999999) > 0.03
+
+
+def limited_arm(torque, scale=1.0):
+    """With `scale`, all masses and forces but the limit are so much larger."""
+    plain = MujocoSimulator(ARM.format(mass=1).replace("<motor", f'<motor forcerange="-{torque} {torque}"'), 2)
+    fields = ("body_mass", "body_inertia", "dof_damping", "actuator_gainprm")
+    return plain.overriding({field: scale * plain.value(field) for field in fields})
+
+
+def arm_logs(real):
+    rng, task = np.random.default_rng(0), make_task(horizon=20)
+    return run_episodes(task, real, lambda s: rng.uniform([-2, -1], [5, 1], (len(s), 2)), rng.normal(0, 0.3, (20, 4)))
+
+
+@pytest.mark.parametrize(("torque", "scale", "factors"), [(20, 1.5, [1, 1.5]), (20, 0.5, [0.5, 1]), (20, 1, None)])
+def test_a_force_limit_that_the_logs_never_meet_is_open_as_far_as_calibration_rescaled(torque, scale, factors):
+    given, calibrated = limited_arm(torque), limited_arm(torque, scale)
+    limits = open_force_limits(given, calibrated, NO_CORRECTION, arm_logs(given))
+    assert (limits and np.exp(limits).tolist()) == (factors and pytest.approx(factors))
+
+
+def test_a_force_limit_that_the_logs_meet_is_fitted_and_not_open():
+    real = limited_arm(3, 1.5)
+    assert open_force_limits(limited_arm(3), real, NO_CORRECTION, arm_logs(real)) is None
+    changes = Calibration().fit(limited_arm(3), arm_logs(limited_arm(2)).steps, np.random.default_rng(0))
+    assert changes == {FORCE_LIMIT: pytest.approx(np.log(2 / 3), abs=1e-3)}
+
+
+def test_auto_trains_and_forecasts_across_open_force_limits(tmp_path):
+    problem = write_problem(tmp_path)
+    (tmp_path / "arm.xml").write_text(ARM.format(mass=1.5).replace("<motor", '<motor forcerange="-20 20"'))
+    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"])
+    assert "Varied the force limits from x 0.75 to x 1, since the logs leave them open." in run.decisions
+    assert run.forecast["models"] == 2
 
 
 def test_the_size_of_a_wheel_is_found():

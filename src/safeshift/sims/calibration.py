@@ -16,7 +16,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.settings import Discount
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FRICTION, Parameter, changed, parameters_of, shifts_of
+from safeshift.sims.parameters import FORCE_LIMIT, FRICTION, Parameter, changed, parameters_of, shifts_of
 
 NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
@@ -163,7 +163,9 @@ class _Search:
     def wholly(self, fit: Fitted, wanted: float) -> Fitted | None:
         """Of every part at once, if that leaves a misfit under `wanted`. A load in a hand changes several together."""
         model = self.simulator.model
-        parts = [p for p in parameters_of(model) if (p.part and p.quantity != "link offset") or p is FRICTION]
+        parts = [
+            p for p in parameters_of(model) if (p.part and p.quantity != "link offset") or p in (FRICTION, FORCE_LIMIT)
+        ]
         start = dict.fromkeys([*parts, *shifts_of(model)], 0.0)
         if len(start) > MOST_AT_ONCE:
             return None

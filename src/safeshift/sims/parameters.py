@@ -17,6 +17,7 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     "mass": {"body_mass": None, "body_inertia": None},
     "inertia": {"body_inertia": None},
     "gain": {"actuator_gainprm": slice(3), "actuator_biasprm": slice(3)},
+    "force limit": {"actuator_forcerange": None, "jnt_actfrcrange": None},
     "link offset": {"body_pos": None},
     "damping": {"dof_damping": None},
     "armature": {"dof_armature": None},
@@ -28,7 +29,7 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     **{f"gravity along {name}": {"opt.gravity": None} for name in "xy"},
 }
 LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
-LARGEST_FACTOR |= {"servo stiffness": 6.0, "wheel size": 1.3}
+LARGEST_FACTOR |= {"servo stiffness": 6.0, "force limit": 6.0, "wheel size": 1.3}
 LARGEST_RISE = 5.0
 LARGEST_SLOPE = 0.2
 MOST_NAMED = 8
@@ -83,6 +84,7 @@ class Parameter:
 
 
 FRICTION = Parameter("friction", None, None)
+FORCE_LIMIT = Parameter("force limit", None, None)
 
 
 def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
@@ -103,6 +105,7 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
     return [
         Parameter("gravity", None, None),
         FRICTION,
+        *[FORCE_LIMIT] * bool(model.actuator_forcelimited.any() or model.jnt_actfrclimited.any()),
         *factors("mass", "body", model.body_mass > 0),
         *factors("inertia", "body", model.body_mass > 0),
         *factors("gain", "actuator", model.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_MUSCLE)),

@@ -46,14 +46,19 @@ class Forecast:
         self,
         controller: Controller,
         task: Task,
-        worlds: Sequence[Simulator],
+        ensembles: Sequence[Sequence[Simulator]],
         reserved: Episodes,
         worst_logged_cost: float,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        """Runs the controller in each world, with noise as large as that world's error on the reserved logs."""
+        """Runs the controller in each world, with noise as large as that world's error on the reserved logs.
+
+        The worlds of one ensemble differ only in what they learned.
+        """
+        worlds = [world for ensemble in ensembles for world in ensemble]
+        others = [world for ensemble in ensembles for world in (*ensemble[1:], ensemble[0])]
         trials = []
-        for world, other in zip(worlds, [*worlds[1:], worlds[0]], strict=True):
+        for world, other in zip(worlds, others, strict=True):
             noise = leftover_noise(world, reserved)
             sensing = Sensing(controller, Sensors(noise.sensor, rng))
             starts = task.start(rng, max(self.episodes // len(worlds), 2))

@@ -25,9 +25,10 @@ from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.models.accuracy import drift, leftover_noise
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.estimate import Estimate
+from safeshift.models.force_limit import open_force_limits
 from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import Parameter, changed, latin_hypercube, parameters_of
+from safeshift.sims.parameters import FORCE_LIMIT, Parameter, changed, latin_hypercube, parameters_of
 from safeshift.sims.worlds import Disturbed, Worlds
 
 Variants = Sequence[Mapping[Parameter, float]]
@@ -57,10 +58,17 @@ class Grounds(NamedTuple):
 
 
 def corrected(simulator: Simulator, corrections: Sequence[Correction], variants: Variants = ()) -> Worlds:
-    if not variants:
-        return Worlds([correct(simulator) for correct in corrections])
-    assert isinstance(simulator, MujocoSimulator)
-    return Worlds([correct(changed(simulator, changes)) for correct, changes in zip(cycle(corrections), variants)])
+    pairs = zip(cycle(corrections), variants or [{}] * len(corrections))
+    return Worlds([correct(_varied(simulator, changes)) for correct, changes in pairs])
+
+
+def _varied(simulator: Simulator, changes: Mapping[Parameter, float]) -> Simulator:
+    return changed(simulator, changes) if isinstance(simulator, MujocoSimulator) else simulator
+
+
+def _across(limits: tuple[float, float], variants: Variants) -> Variants:
+    levels = np.linspace(*limits, VARIANTS).tolist()
+    return [{**changes, FORCE_LIMIT: level} for changes, level in zip(cycle(variants or [{}]), levels)]
 
 
 def _chance_cut(checking: Episodes) -> float:
@@ -135,6 +143,11 @@ class Grounded(Refinement):
         noise, logs = leftover_noise(corrected(simulator, members.training), split.as_logged.checking), split.usable
 
         training_variants, judging_variants, doubt = self.variants(grounds, rng)
+        extremes: Variants = [{}]
+        if limits := open_force_limits(problem.simulator, simulator, members.training[0], split.as_logged.checking):
+            training_variants, judging_variants = (_across(limits, v) for v in (training_variants, judging_variants))
+            extremes, (least, most) = [{FORCE_LIMIT: end} for end in limits], np.exp(limits)
+            doubt.append(f"Varied the force limits from x {least:.3g} to x {most:.3g}, since the logs leave them open.")
 
         def world_of(simulator: Simulator) -> Simulator:
             world = corrected(simulator, members.training, training_variants)
@@ -148,7 +161,7 @@ class Grounded(Refinement):
         controller, evidence, *_ = self.refine(problem, course, split.to_imitate, rng, journal)
 
         journal.report("forecasting")
-        worlds = corrected(simulator, members.forecasting).simulators
+        worlds = [[correct(_varied(simulator, changes)) for correct in members.forecasting] for changes in extremes]
         forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
         estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved, split.delay)
