@@ -175,3 +175,12 @@ def test_the_best_safe_checkpoint_is_chosen_and_not_the_last():
     impossible = replace(task, cost=lambda s, a, n: a[:, 0] / 7)
     best, evidence = Selection().choose(range(5), controllers, impossible, Offset(), rng)
     assert (best, evidence["chosen"]["safe"]) == (0, False)
+
+
+@pytest.mark.parametrize(("method", "usual", "large"), [("ppo-lag", 1.5e6, 6e6), ("sac-lag", 1e6, 2e6)])
+def test_only_a_large_robot_gets_an_allowance_and_the_users_settings_still_rule(method, usual, large):
+    small, big = (configure(method, "fast", "", size, {}).learner for size in (18, 36))
+    assert (small.steps, big.steps) == (usual, large)
+    assert small.multiplier.allowance == 0 < big.multiplier.allowance
+    own = configure(method, "fast", "", 36, {"learner.steps": 5000, "learner.multiplier.allowance": 0}).learner
+    assert (own.steps, own.multiplier.allowance) == (5000, 0)

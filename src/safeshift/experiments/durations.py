@@ -9,6 +9,7 @@ from safeshift.methods.imported import is_imported
 # Seconds on the machine of docs/speed.md, with the preset's own number of steps.
 FAST = {"ant": 250, "cheetah": 90, "hopper": 105, "walker": 140, "cheetah-velocity": 90, "toy": 45}
 SHARE_OF_FAST = {"auto": 0.5, "calibrated": 0.5, "cloned": 0.15, "cpq": 0.5}
+SLOW = {("ant", "ppo-lag"): 620, ("ant", "sac-lag"): 440}
 META = {"fast": 120, "small_cpq": 150, "paper": 30_000}
 PAPER_STEP = {"dasar": 0.05}
 OTHER_PAPER_STEP = 0.01
@@ -26,4 +27,4 @@ def expected_seconds(job: Job, method: Any, finished: list[Record]) -> float | N
     if job.preset == "paper":
         steps = getattr(method.learner, "steps", None) or 10 * method.learner.iterations
         return steps * PAPER_STEP.get(job.method, OTHER_PAPER_STEP)
-    return FAST[job.problem] * SHARE_OF_FAST.get(job.method, 1)
+    return SLOW.get((job.problem, job.method), FAST[job.problem] * SHARE_OF_FAST.get(job.method, 1))
