@@ -6,7 +6,6 @@ Columns that say nothing about the given records are left out.
 import json
 import sys
 from pathlib import Path
-from statistics import mean
 
 import safeshift
 
@@ -27,7 +26,9 @@ def row(record: dict) -> dict[str, str]:
         "Task": record["task"],
         "Gap": " ".join(f"{name}={level:g}" for name, level in record["gaps"].items()),
         "Logs": Path(arguments[arguments.index("--logs") + 1]).stem.split("_")[0] if "--logs" in arguments else "",
-        "Method": record["method"],
+        "Sensor noise": arguments[arguments.index("--sensor-noise") + 1] if "--sensor-noise" in arguments else "",
+        "Method": " ".join([record["method"], *[record["preset"]] * (record["preset"] != "fast")]),
+        "Seed": str(record["seed"]),
         "Return": f"{real['return_mean']:.0f}",
         "Share": f"{share(record):.0%}",
         "Cost ratio": f"{real['cost_mean'] / real['budget']:.2f}",
@@ -48,21 +49,7 @@ def print_table(records: list[dict]) -> None:
         print(f"| {' | '.join(cells)} |")
 
 
-def print_summary(records: list[dict]) -> None:
-    print(f"\nMean return share: {mean(map(share, records)):.1%}")
-    if forecasts := [record for record in records if record.get("forecast")]:
-        under = sum(r["real"]["cost_mean"] <= forecast_upper(r) for r in forecasts)
-        safe = [r for r in forecasts if r["real"]["cost_mean"] <= r["real"]["budget"]]
-        cleared = sum(forecast_upper(r) <= r["real"]["budget"] for r in safe)
-        intervals = [(r["real"]["return_mean"], *r["forecast"]["return_interval"]) for r in forecasts]
-        inside = sum(low <= real <= high for real, low, high in intervals)
-        print(f"Real cost under the forecast's upper end: {under} of {len(forecasts)}")
-        print(f"That upper end within budget: {cleared} of the {len(safe)} runs that were within budget")
-        print(f"Real return inside the forecast's interval: {inside} of {len(forecasts)}")
-
-
 if __name__ == "__main__":
     all_records = [json.loads(line) for file in sys.argv[1:] for line in Path(file).read_text().splitlines()]
-    all_records.sort(key=lambda record: list(TASKS).index(record["task"]))
+    all_records.sort(key=lambda record: (record["task"], record["method"], record["arguments"][-1], record["seed"]))
     print_table(all_records)
-    print_summary(all_records)
