@@ -1,5 +1,6 @@
 """Built-in and users' problems behind one door: setting one up for a new run, or again from a stored one."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,8 +19,9 @@ from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem, with_code
-from safeshift.problems.simulators import limited, simulator_for
+from safeshift.problems.simulators import layout_for, limited, simulator_for
 from safeshift.runs.directory import CODE, INPUTS, RunRecord, read_checked
+from safeshift.runs.rules import departures
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.supplied import Supplied
 
@@ -35,6 +37,8 @@ class Source:
     gaps: dict[str, float] = field(default_factory=dict)
     budget: float | None = None
     sensor_noise: float = 0.0
+    stated_budget: float | None = None
+    """A definition's own, before `budget` took its place."""
 
     @staticmethod
     def of(
@@ -54,11 +58,11 @@ class Source:
             raise InputError(
                 f"a gap and sensor noise are for built-in tasks; {problem.origin} has its own simulator and logs"
             )
+        stated = problem.spec.task.budget
         if budget is not None:
             require_at_least("budget", budget, 0)
-            task = problem.spec.task.model_copy(update={"budget": budget})
-            problem = replace(problem, spec=problem.spec.model_copy(update={"task": task}))
-        return Source(problem.name, problem)
+            problem = replace(problem, spec=problem.spec.with_budget(float(budget)))
+        return Source(problem.name, problem, stated_budget=stated)
 
     def files(self, logs: Patterns = ()) -> list[Path]:
         """`logs` take the place of those that a definition names."""
@@ -108,28 +112,93 @@ def inputs_of(assembled: Assembled) -> dict[str, Any]:
 
 
 def reopened(path: Path, record: RunRecord, problem: ProblemName | None = None) -> Assembled:
-    """A run's problem as it was trained on. For a user's, this imports the run's copies of their code."""
+    """A run's problem as it was trained on, or with the rules of `problem`. This executes the user's code."""
     if record.problem is None:
+        if problem not in (None, record.task):
+            raise InputError(f"{path} was trained on the built-in task {record.task!r}, which takes no other problem")
         assembled = Source(record.task, None, record.gaps, record.budget, record.sensor_noise).assembled([], None)
         inputs = read_checked(path / INPUTS, record.inputs_sha256)
         return replace(
             assembled, problem=replace(assembled.problem, logs=inputs.get("logs"), earlier=inputs.get("earlier"))
         )
-    own = record.problem
-    if problem is not None and (given := Source.of(problem).definition) is not None:
-        definition = replace(given, spec=own.spec)
-    elif own.file is None:
-        raise InputError(f"{path} was trained on a problem defined in Python; pass that as `problem`")
+    own, layout = record.problem, record.layout
+    assert layout is not None
+    if problem is None:
+        definition = _kept_definition(path, record)
     else:
-        definition = with_code(own.spec, record.task, path / own.file, path / CODE)
+        definition = _given_definition(path, record, problem)
+        spec = own.spec.model_copy(update={"task": definition.spec.task, "logs": definition.spec.logs})
+        own = own.model_copy(update={"spec": spec, "functions": sorted(definition.functions)})
 
     def supply(place: Supplied) -> Any:
         return limited(simulator_for(definition), place.actions)
 
     inputs = read_checked(path / INPUTS, record.inputs_sha256, supply)
     starts: np.ndarray | None = inputs["starts"]
-    task, layout = own.task(definition, inputs["simulator"], starts), record.layout
+    task = own.task(definition, inputs["simulator"], starts)
+    stored = Problem(task, inputs["simulator"], inputs["logs"], inputs["earlier"])
+    return Assembled(stored, layout, [], starts, own, inputs["limits"], definition=definition)
+
+
+def original_of(path: Path, record: RunRecord) -> Path:
+    """Where the run's problem.toml lies, unless one of the two has moved."""
+    if record.problem is None or record.problem.file is None:
+        raise InputError(f"{path} was trained on a problem defined in Python; pass that as `problem`")
+    return Path(os.path.normpath(path.resolve() / record.problem.file))
+
+
+def _kept_definition(path: Path, record: RunRecord) -> Definition:
+    """The run's copy of the code, with the user's data files or the kept ones: whichever are closer to training.
+
+    The user's come first, since only there can the code find what the run could not keep.
+    """
+    assert record.problem is not None
+    spec, file, copies = record.problem.spec, original_of(path, record), (path / CODE).resolve()
+    if (trained := record.provenance) is None:
+        return with_code(spec, record.task, file, copies)
+    distances, errors = {}, []
+    for kept_data in (False, True):
+        try:
+            definition = with_code(spec, record.task, file, copies, kept_data, trained.needs_working_folder)
+        except InputError as error:
+            errors.append(error)
+            continue
+        signals, places = departures(path, record, trained, definition)
+        if not (signals or places):
+            return definition
+        distances[definition] = len(signals), len(places)
+    if not distances:
+        raise errors[-1]
+    return min(distances, key=distances.__getitem__)
+
+
+def _given_definition(path: Path, record: RunRecord, problem: ProblemName) -> Definition:
+    assert record.problem is not None
+    if (given := Source.of(problem).definition) is None:
+        raise InputError(f"{path} was trained on a problem of your own, not on the built-in task {str(problem)!r}")
+    _require_same_system(path, record, given)
+    # Such a run must be given its problem again, so giving it does not ask for another budget.
+    if record.problem.file is None and record.provenance is not None:
+        given = replace(given, spec=record.provenance.with_run_budget(given.spec))
+    return replace(given, name=record.task)
+
+
+def _require_same_system(path: Path, record: RunRecord, given: Definition) -> None:
+    layout, period = record.layout, given.spec.simulator.control_period
     assert layout is not None
-    return Assembled(
-        Problem(task, inputs["simulator"], inputs["logs"], inputs["earlier"]), layout, [], starts, own, inputs["limits"]
-    )
+    try:
+        other = layout_for(given, simulator_for(given))
+    except InputError:
+        if given.spec.simulator.mjcf is None:
+            raise
+        other = replace(layout, period=period)  # the run has its own copy of the model, so the file may be gone
+    sizes = [(len(each.names), len(each.actuators)) for each in (other, layout)]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"{given.origin} has {sizes[0][0]} entries of state and {sizes[0][1]} of action, "
+            f"but {path} was trained with {sizes[1][0]} and {sizes[1][1]}"
+        )
+    if not np.isclose(other.period or 0, layout.period or 0):
+        raise InputError(
+            f"{given.origin} has a control_period of {period}, but {path} was trained with {layout.period}"
+        )

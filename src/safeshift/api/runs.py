@@ -7,7 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from safeshift.api.problems import ProblemName, Source, inputs_of, reopened
+from safeshift.api.problems import ProblemName, Source, inputs_of
+from safeshift.api.rules import under_rules
 from safeshift.core.errors import InputError, require_at_least, require_unused
 from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.settings import restored
@@ -17,10 +18,12 @@ from safeshift.methods.catalogue import configure, preset_of
 from safeshift.methods.meta import catalogue as meta_catalogue
 from safeshift.problems.assembly import Assembled
 from safeshift.problems.definition import functions_of
+from safeshift.problems.provenance import Provenance
 from safeshift.problems.simulators import limited
 from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
 from safeshift.runs.machine import Device, computing_on
 from safeshift.runs.meta import MetaRun, meta_train_into
+from safeshift.runs.rules import recorded_rules
 from safeshift.runs.training import OnProgress, train_into
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.gym import SettableEnv
@@ -94,15 +97,16 @@ def train(
         else LogsRecord(files=names, episodes=len(episodes), sha256=fingerprint(episodes)),
         layout=assembled.layout,
         problem=own,
+        provenance=Provenance(keys={"task.budget": task.budget}, stated_budget=source.stated_budget),
         notes=assembled.notes,
         tensorboard=tensorboard,
         device=device,
     )
-    with (
-        computing_on(device),
-        RunWriter.create(Path(out), record, inputs_of(assembled), definition.sources if definition else None) as writer,
-    ):
-        return with_simulator(train_into(writer, assembled.problem, config, on_progress), assembled)
+    kept: dict[str, bytes] = {}
+    if definition is not None:
+        record.provenance, kept = recorded_rules(record, definition, assembled.problem)
+    with computing_on(device), RunWriter.create(Path(out), record, inputs_of(assembled), kept) as writer:
+        return with_simulator(train_into(writer, assembled.problem, definition, config, on_progress), assembled)
 
 
 def resume(
@@ -110,7 +114,7 @@ def resume(
 ) -> Run | MetaRun:
     """Continue a stopped run of `train` or `meta_train` from its last checkpoint. A finished one is left as it is.
 
-    `problem` is needed only if the run's was defined in Python.
+    `problem` is needed only if the run's was defined in Python. One that differs from it is refused.
     """
     path = Path(run)
     if read_record(path).controller_sha256 is None:
@@ -124,8 +128,14 @@ def resume(
                 meta_train_into(writer, inputs["family"], meta_method, inputs["start"], on_progress)
             elif record.controller_sha256 is None and record.kind == "controller":
                 method = restored(preset_of(record.method, record.preset), record.config)
-                assembled = reopened(path, record, problem)
-                return with_simulator(train_into(writer, assembled.problem, method, on_progress), assembled)
+                assembled, rules = under_rules(path, record, problem)
+                differences = " ".join(rules.notes[:-1])
+                if rules.origin == "given":
+                    raise InputError(f"{path} was begun under other rules. {differences} Give those, or train anew")
+                if rules.origin == "changed":  # the run's copy may have been mended
+                    record.notes.append(f"Resumed under changed rules. {differences}")
+                finished = train_into(writer, assembled.problem, assembled.definition, method, on_progress)
+                return with_simulator(finished, assembled)
     return open_any(path)
 
 

@@ -65,6 +65,8 @@ class Assembled:
     """The actuators' own. A controller's range may be narrower."""
     uncut: Episodes | None = None
     """The logs before they were cut to the horizon."""
+    definition: Definition | None = None
+    """That of a stored run's problem, as it was reopened."""
 
     def to_learn_from(self) -> "Assembled":
         """Without copies of episodes, which would pass for held-out ones, and with no more than learning can use."""

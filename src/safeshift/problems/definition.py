@@ -1,5 +1,6 @@
 """A problem as the user wrote it, in a file or in Python."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +15,11 @@ from safeshift.data.files import Patterns, listed, user_path
 from safeshift.data.toml_file import read_toml, validated
 from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
+from safeshift.problems.watching import Watch
 from safeshift.sims.gym import copy_of
 
 TASK_FUNCTIONS = ("reward", "cost", "terminated", "start")
+ROLES = ("task", "simulator")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Definition:
     """Those of the task, and `step` or `make_env` for a simulator that is code."""
     sources: Mapping[str, bytes] = field(default_factory=dict)
     """The user's Python files, by the paths that a run keeps them under."""
+    watch: Watch = field(default_factory=Watch)
+    """The files that its rules have read so far."""
 
     @property
     def folder(self) -> Path:
@@ -46,21 +51,33 @@ def read_problem(file: Path) -> Definition:
     return with_code(spec, spec.task.name or file.absolute().parent.name or file.stem, file)
 
 
-def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = None) -> Definition:
-    """Imports the modules that `spec` names, from beside `file` or from a run's `copies`."""
+def with_code(
+    spec: ProblemSpec, name: str, file: Path, copies: Path | None = None, kept_data: bool = False, chdir: bool = False
+) -> Definition:
+    """Imports the modules that `spec` names, from beside `file` or from a run's `copies`.
+
+    With `kept_data`, the rules find their data files among the copies too. `chdir` runs them in the folder of those.
+    """
     functions: dict[str, Callable[..., Any]] = {}
     sources: dict[str, bytes] = {}
-    for role, module in (("task", spec.task.module), ("simulator", spec.simulator.module)):
-        home = file.parent / user_path(module or "none")
-        path = home if copies is None else copies / role / home.name
+    original = Path(os.path.normpath(spec.scoring_folder(file).absolute()))
+    watch = Watch((original,) if copies is None else (original, copies / spec.scoring_role), kept_data, chdir)
+    for role, module in zip(ROLES, (spec.task.module, spec.simulator.module), strict=True):
+        home, scores = file.parent / user_path(module or "none"), role == spec.scoring_role
+        path, watched = home if copies is None else copies / role / home.name, watch if scores else None
+        found: dict[str, Callable[..., Any]] = {}
         with importing_from(path.parent) as own:
             if module is not None:
-                names, own[path.name] = execute(path, home if home.exists() else None)
-                functions |= _functions_in(path, names, role)
+                at_home = home.exists() and not (scores and kept_data)
+                names, own[path.name] = execute(path, home if at_home else None, watched)
+                found = _functions_in(path, names, role)
             elif role == "simulator" and spec.simulator.gymnasium is not None:
-                functions["make_env"] = _maker_of(spec.simulator.gymnasium)
+                found, watched = {"make_env": _maker_of(spec.simulator.gymnasium)}, None
+        for source in own.values() if scores else ():
+            watch.add_named(source)
+        functions |= {key: guarded(each, key, watched) for key, each in found.items()}
         sources |= {f"{role}/{relative}": source for relative, source in own.items()}
-    return Definition(spec, name, file, {key: guarded(each, key) for key, each in functions.items()}, sources)
+    return Definition(spec, name, file, functions, sources, watch)
 
 
 def define_problem(
@@ -95,8 +112,13 @@ def define_problem(
     else:
         functions |= functions_of(simulator)
     spec = validated(ProblemSpec, sections, "define_problem")
-    given = {key: guarded(each, key) for key, each in functions.items() if each is not None}
-    return Definition(spec, spec.task.name or "problem", None, given)
+    watch = Watch()
+    given = {
+        key: guarded(each, key, watch if key in TASK_FUNCTIONS else None)
+        for key, each in functions.items()
+        if each is not None
+    }
+    return Definition(spec, spec.task.name or "problem", None, given, watch=watch)
 
 
 def functions_of(simulator: Any) -> dict[str, Callable[..., Any]]:

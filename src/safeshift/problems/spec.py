@@ -1,9 +1,11 @@
 """The keys of problem.toml."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from safeshift.data.files import user_path
 from safeshift.data.logs import LogFormat
 from safeshift.data.toml_file import Budget, Horizon, Numbers, Positive, Section
 
@@ -48,3 +50,19 @@ class ProblemSpec(Section):
     simulator: SimulatorSpec
     task: TaskSpec
     logs: LogFormat = LogFormat()
+
+    @property
+    def scoring_role(self) -> str:
+        """The section whose module has the rules. With no task module, an environment scores its own steps."""
+        return "simulator" if self.task.module is None else "task"
+
+    @property
+    def scoring_module(self) -> str | None:
+        return self.task.module or self.simulator.module
+
+    def scoring_folder(self, file: Path) -> Path:
+        """That of the module with the rules, if these keys are in `file`."""
+        return (file.parent / user_path(self.scoring_module or "none")).parent
+
+    def with_budget(self, budget: float) -> Self:
+        return self.model_copy(update={"task": self.task.model_copy(update={"budget": budget})})

@@ -19,12 +19,14 @@ from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.methods.controllers import CheckedController
 from safeshift.models.coverage import Coverage
 from safeshift.problems.assembly import OwnProblem
+from safeshift.problems.provenance import Provenance
 from safeshift.runs import archive
 from safeshift.sims.supplied import Supplied
 
 FORMAT_VERSION = 1
 RECORD, METRICS, CONTROLLER = "run.json", "metrics.jsonl", "controller.safetensors"
 INPUTS, EXTRAS, CODE = "inputs.safetensors", "extras.safetensors", "code"
+PROBES = "probes.safetensors"
 
 Supply = Callable[[Supplied], Simulator]
 
@@ -59,6 +61,8 @@ class RunRecord(BaseModel):
     layout: Layout | None = None
     problem: OwnProblem | None = None
     """None for a built-in task."""
+    provenance: Provenance | None = None
+    """None for a meta run, and for one from a release that did not record it."""
     notes: list[str] = []
     """What was decided in reading the problem."""
     tensorboard: bool = False

@@ -10,9 +10,11 @@ from safeshift.core.seeds import generator
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.base import Method
 from safeshift.methods.controllers import InverseController, PolicyController
+from safeshift.problems.definition import Definition
 from safeshift.runs.checkpoints import Checkpoints
 from safeshift.runs.directory import Run
 from safeshift.runs.portrait import portray
+from safeshift.runs.rules import recorded_rules
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.gym import EpisodicEnv
 
@@ -41,8 +43,10 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
-def train_into(writer: RunWriter, problem: Problem, method: Method, on_progress: OnProgress | None) -> Run:
-    """From the writer's checkpoint, if it has one."""
+def train_into(
+    writer: RunWriter, problem: Problem, definition: Definition | None, method: Method, on_progress: OnProgress | None
+) -> Run:
+    """From the writer's checkpoint, if it has one. A built-in task has no `definition`."""
 
     def listen(stage: str, snapshot: Snapshot | None) -> None:
         progress = Progress.of(stage, problem.task.budget, snapshot)
@@ -64,5 +68,7 @@ def train_into(writer: RunWriter, problem: Problem, method: Method, on_progress:
     if episodic:
         assert isinstance(controller, PolicyController)
         controller = replace(controller, state_size=len(record.layout.names))
+    if definition is not None:
+        writer.keep_rules(*recorded_rules(record, definition, problem))
     writer.finish(controller, trained.evidence | figures, extras, journal.seconds)
     return Run.open(writer.path)

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from safeshift.core.errors import InputError, require_unused
 from safeshift.core.writing import write_whole
+from safeshift.problems.provenance import Provenance
 from safeshift.runs import archive
 from safeshift.runs.directory import (
     CODE,
@@ -37,18 +38,16 @@ class RunWriter:
         path: Path,
         record: RunRecord,
         inputs: Mapping[str, Any] | None = None,
-        sources: Mapping[str, bytes] | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> Iterator["RunWriter"]:
-        """`inputs` and the user's `sources` are all that `resume` needs beside the record."""
+        """`inputs` and `files`, such as the user's code, are all that `resume` needs beside the record."""
         require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
         (path / METRICS).touch(exist_ok=False)  # of two processes that race here, one fails
         with _locked(path):
             writer = RunWriter(path, record)
             try:
-                for name, source in (sources or {}).items():
-                    (path / CODE / name).parent.mkdir(parents=True, exist_ok=True)
-                    (path / CODE / name).write_bytes(source)
+                writer._write(files or {})
                 writer._amend(
                     inputs_sha256=None if inputs is None else write_whole(path / INPUTS, archive.encode(inputs))
                 )
@@ -65,6 +64,10 @@ class RunWriter:
             writer = RunWriter(path, read_record(path))
             with _kept(path):
                 yield writer
+
+    def keep_rules(self, provenance: Provenance, files: Mapping[str, bytes]) -> None:
+        self._write(files)
+        self._amend(provenance=provenance)
 
     def finish(
         self,
@@ -83,6 +86,11 @@ class RunWriter:
         )
         for name in (CHECKPOINT, f"{CHECKPOINT}.part", *[INPUTS] * (not keep_inputs)):
             (self.path / name).unlink(missing_ok=True)
+
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            write_whole(self.path / name, content)
 
     def _amend(self, **fields: Any) -> None:
         self.record = self.record.model_copy(update=fields)
