@@ -3,15 +3,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from probes import Clock, clock_task
+from probes import Clock, clock_task, make_task
 
 from safeshift.core.protocols import ActionRange
-from safeshift.core.rollout import Fleet, run_episodes
+from safeshift.core.rollout import Fleet, run_episodes, steps_of
 from safeshift.core.views import View
 from safeshift.data.replay import Replay
 from safeshift.learners.sac_lagrangian import collapse
 from safeshift.learners.shaping import Experience
+from safeshift.methods.sim_to_real.randomized import second_opinion
 from safeshift.nets.scaling import Moments, Scaler
+from safeshift.sims.point import PointSimulator
+from safeshift.sims.worlds import Disturbed, Doubted, Worlds
 
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 
@@ -23,6 +26,55 @@ def test_whole_episodes_come_in_order():
     assert episodes.failed(False).tolist() == [1, 1, 1, 1, 1, 0, 0]
     assert episodes.steps.state[episodes.first_rows].tolist() == [[e, 0] for e in range(7)]
     assert episodes.select(np.arange(7) % 3 == 0).lengths.tolist() == [2, 5, 6]
+
+
+def test_steps_come_with_the_episodes_that_still_run():
+    task = clock_task()
+    steps = list(steps_of(task, Clock(), lambda state: state[:, :1], task.start(None, 3)))
+    assert [running.tolist() for running, _ in steps] == [[0, 1, 2], [0, 1, 2], [1, 2], [2]]
+    assert all(step.state.tolist() == [[e, clock] for e in running] for clock, (running, step) in enumerate(steps))
+
+
+def worlds(*gains):
+    return Worlds([PointSimulator(np.full(1, float(gain))) for gain in gains])
+
+
+def walks(simulator, count):
+    """Each ends where it passes 25, which only a gain over 1.25 reaches."""
+    task = make_task(terminated=lambda state, action, next_state: next_state[:, 0] > 25)
+    return run_episodes(task, simulator, np.ones_like, np.zeros((count, 1)))
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        lambda world: world,
+        lambda world: Disturbed(world, np.zeros(1), np.random.default_rng(0)),
+        lambda world: Doubted(world, world, np.ones(1), np.random.default_rng(0)),
+        lambda world: Worlds([Worlds(world.simulators[:2]), Worlds(world.simulators[2:])]),
+    ],
+    ids=["plain", "disturbed", "doubted", "nested"],
+)
+@pytest.mark.parametrize("deadly", range(4))
+def test_one_deadly_world_in_four_ends_a_quarter_of_the_episodes(wrapped, deadly):
+    gains = np.where(np.arange(4) == deadly, 30, [0.25, 0.5, 0.75, 1])
+    episodes = walks(wrapped(worlds(*gains)), 40)
+    assert episodes.failed(False).mean() == 0.25
+    moves = (episodes.steps.next_state - episodes.steps.state)[:, 0]
+    np.testing.assert_array_equal(moves, np.repeat(np.repeat(gains, 10), episodes.lengths))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 6, 7])
+def test_a_few_episodes_each_stay_in_their_world(count):
+    episodes = walks(worlds(2, 1, 4, 8), count)
+    moves = (episodes.steps.next_state - episodes.steps.state)[:, 0]
+    np.testing.assert_array_equal(moves, np.repeat(moves[episodes.first_rows], episodes.lengths))
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 8])
+def test_a_second_opinion_is_never_of_the_same_world(count):
+    own, state = worlds(*range(count)), np.zeros((64, 1))
+    assert (own.step(state, state + 1).next_state != second_opinion(own).step(state, state + 1).next_state).all()
 
 
 @pytest.mark.parametrize("rows", [5, 50], ids=["filling", "wrapped"])

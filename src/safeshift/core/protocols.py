@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -73,6 +73,18 @@ class Simulator(Protocol):
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         """Apply `action` (batch, action_size), in the actuators' units, from `state` (batch, state_size)."""
         ...
+
+
+@runtime_checkable
+class Mixture(Protocol):
+    """A simulator in which a row's model may depend on its place in the batch."""
+
+    def for_rows(self, rows: np.ndarray, batch: int) -> Simulator: ...
+
+
+def for_rows(simulator: Simulator, rows: np.ndarray, batch: int) -> Simulator:
+    """A simulator for only the ascending `rows` of a batch of that size, in which each keeps the model it had."""
+    return simulator.for_rows(rows, batch) if isinstance(simulator, Mixture) else simulator
 
 
 class Controller(Protocol):

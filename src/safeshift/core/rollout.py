@@ -1,13 +1,13 @@
 """Running a task in a simulator: whole episodes for judging, and an endless fleet for training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from safeshift.core.delay import none_pending, passed_on
 from safeshift.core.episodes import Episodes, Transitions
-from safeshift.core.protocols import Simulator
+from safeshift.core.protocols import Simulator, for_rows
 from safeshift.core.task import Task
 
 
@@ -25,19 +25,27 @@ def advance(
     return Transitions(state, action, next_state, reward, cost, terminated, clock + 1 >= task.horizon, diverged)
 
 
+def steps_of(
+    task: Task, simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], starts: np.ndarray
+) -> Iterator[tuple[np.ndarray, Transitions]]:
+    """One episode from each of `starts`, a step at a time: the indices of those that still run, and their step."""
+    state, running, world, clock = starts, np.arange(len(starts)), simulator, 0
+    pending = none_pending(task.delay, len(starts), simulator.actions.size)
+    while len(running):
+        applied, pending = passed_on(pending, action := act(state), task.delay)
+        step = advance(task, world, state, action, np.full(len(state), clock), applied)
+        yield running, step
+        going_on, clock = ~step.ended, clock + 1
+        state, running, pending = step.next_state[going_on], running[going_on], pending[:, going_on]
+        if not going_on.all():
+            world = for_rows(simulator, running, len(starts))
+
+
 def run_episodes(
     task: Task, simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], starts: np.ndarray
 ) -> Episodes:
     """One whole episode from each of `starts`, in that order."""
-    state, running = starts, np.arange(len(starts))
-    steps: list[Transitions] = []
-    owners, pending = [], none_pending(task.delay, len(starts), simulator.actions.size)
-    while len(running):
-        applied, pending = passed_on(pending, action := act(state), task.delay)
-        step = advance(task, simulator, state, action, np.full(len(state), len(steps)), applied)
-        steps.append(step)
-        owners.append(running)
-        state, running, pending = step.next_state[~step.ended], running[~step.ended], pending[:, ~step.ended]
+    owners, steps = zip(*steps_of(task, simulator, act, starts), strict=True)
     return Episodes(Transitions.join(steps).select(np.argsort(np.concatenate(owners), kind="stable")))
 
 

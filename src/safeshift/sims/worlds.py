@@ -1,11 +1,12 @@
 """Simulators built from others, to stand for what is not known about the real system."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from safeshift.core.protocols import ActionRange, Simulator, Step
+from safeshift.core.protocols import ActionRange, Simulator, Step, for_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,12 @@ class Wrapper:
     @property
     def actions(self) -> ActionRange:
         return self.simulator.actions
+
+    def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
+        return replace(self, simulator=for_rows(self.simulator, rows, batch))
+
+    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+        return self.simulator.step(state, action)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,9 @@ class Doubted(Wrapper):
     scale: np.ndarray
     rng: np.random.Generator
 
+    def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
+        return replace(self, simulator=for_rows(self.simulator, rows, batch), other=for_rows(self.other, rows, batch))
+
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         next_state, diverged = self.simulator.step(state, action)
         noise = self.scale * (self.other.step(state, action).next_state - next_state)
@@ -51,7 +61,7 @@ class Doubted(Wrapper):
 
 @dataclass(frozen=True, eq=False)
 class Worlds:
-    """Gives each simulator an equal block of the batch, so a parallel episode stays in one world."""
+    """Gives each simulator an equal block of the batch. A caller that drops rows goes on with `for_rows`."""
 
     simulators: Sequence[Simulator]
 
@@ -63,11 +73,30 @@ class Worlds:
     def actions(self) -> ActionRange:
         return self.simulators[0].actions
 
+    def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
+        cuts = self._cuts(batch)
+        simulators = [
+            for_rows(simulator, rows[(first <= rows) & (rows < end)] - first, end - first)
+            for simulator, (first, end) in zip(self.simulators, pairwise(cuts), strict=True)
+        ]
+        return _UnevenWorlds(simulators, np.searchsorted(rows, cuts))
+
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
-        cuts = np.arange(len(self.simulators) + 1) * len(state) // len(self.simulators)
         steps = [
             simulator.step(state[first:end], action[first:end])
-            for simulator, first, end in zip(self.simulators, cuts, cuts[1:], strict=False)
+            for simulator, (first, end) in zip(self.simulators, pairwise(self._cuts(len(state))), strict=True)
             if end > first
         ]
         return Step(*map(np.concatenate, zip(*steps, strict=True)))
+
+    def _cuts(self, batch: int) -> np.ndarray:
+        """Where each block begins, and where the last ends."""
+        return np.arange(len(self.simulators) + 1) * batch // len(self.simulators)
+
+
+@dataclass(frozen=True, eq=False)
+class _UnevenWorlds(Worlds):
+    cuts: np.ndarray
+
+    def _cuts(self, batch: int) -> np.ndarray:
+        return self.cuts

@@ -27,6 +27,13 @@ def disagreement(next_state: np.ndarray, other: np.ndarray, usual_change: np.nda
     return np.mean(((next_state - other) / usual_change) ** 2, axis=1) / 2
 
 
+def second_opinion(worlds: Worlds) -> Worlds:
+    """Steps each row in another world than its own."""
+    own = worlds.simulators
+    # Of an odd number, the middle one is its own mirror image.
+    return Worlds([own[0] if mirrored is mine else mirrored for mine, mirrored in zip(own, own[::-1], strict=True)])
+
+
 @dataclass(frozen=True)
 class Randomized(Refinement):
     """PPO-Lagrangian in randomly perturbed simulators, with their disagreement added to the cost."""
@@ -52,7 +59,8 @@ class Randomized(Refinement):
         usual_change = logs.steps.usual_change()
 
         def doubt(world: Simulator, step: Transitions) -> np.ndarray:
-            other = world.step(step.state[::-1], step.action[::-1]).next_state[::-1]  # reversed rows, other worlds
+            assert isinstance(world, Worlds)
+            other = second_opinion(world).step(step.state, step.action).next_state
             return disagreement(step.next_state, other, usual_change)
 
         judge, sample = world_of(simulator), logs.steps.select(rng.integers(len(logs.steps.state), size=2000))
