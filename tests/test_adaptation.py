@@ -160,6 +160,9 @@ def test_a_fixed_context_folds_into_the_first_layer():
         (([0, np.nan], 1, 0), "next_state is not finite"),
         (([0, 0], "much", 0), "reward is not numeric"),
         (([0, 0], 1, None), "cost is not finite"),
+        (([0, 0], [1, [2]], 0), "reward is not numeric"),
+        (([0, 0], 1, 0, np.zeros(2)), "terminated has shape"),
+        (([0, 0], 1, 0, np.nan), "terminated is not finite"),
         (([0, 0], 1, -1), "outside 0 to max_step_cost"),
         (([0, 0], 1, 2), "outside 0 to max_step_cost"),
     ],
@@ -196,3 +199,52 @@ def test_an_abandoned_episode_counts_its_cost_and_vouches_for_nothing():
     session.abandon_episode()
     assert (session.cost, session.attempts[0].ending, session.choice.task) == (1, "abandoned", None)
     assert "not been tried for a whole episode" in session.choice.reason
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("index", "budget"), [(1, math.inf), (1, 3), (3, 10)])
+def test_a_controller_passes_only_if_it_has_itself_kept_the_budget(strategy, index, budget):
+    session = adapted(rule(index), strategy=strategy, budget=budget)
+    context, count = session.choice.context, len(session.attempts)
+    session.try_choice()
+    drive(session, rule(index))
+    np.testing.assert_array_equal(session.choice.context, context)
+    assert len(session.attempts) <= count + 1 and session.cost <= budget
+
+    state, cost, act = np.zeros(2), 0, session.controller.act
+    for _ in range(40):
+        action = act(state)
+        state, cost = state + action, cost + rule(index)(state, action, state + action)
+    assert session.choice.objection or cost <= 10
+    if budget == math.inf and strategy in ("filter", "elimination", "sids", "best_candidate"):
+        assert session.choice.objection is None
+    if index == 3:
+        assert session.choice.objection
+
+
+def test_a_context_that_was_encoded_from_safe_trials_is_not_vouched_for_until_it_is_tried(tmp_path):
+    session = adapted(rule(1), strategy="sids")
+    assert any(attempt.kept(10) for attempt in session.attempts)
+    assert "has not run a whole episode" in session.save(tmp_path / "untried").objection
+    session.try_choice()
+    assert drive(session, rule(1)).save(tmp_path / "tried").objection is None
+    assert [attempt.trial.label for attempt in session.attempts[10:]] == ["the chosen controller"]
+
+
+@pytest.mark.parametrize(("cost", "falls"), [(1, False), (0, True)])
+def test_a_choice_that_fails_its_own_trial_gets_no_second(cost, falls):
+    session = adapted(rule(1), strategy="sids")
+    session.try_choice()
+    drive(session, lambda *step: cost, lambda session: falls).try_choice()
+    assert session.done
+    assert "it fell or cost too much" in session.choice.objection
+
+
+def test_an_episode_within_the_overshoot_but_over_the_budget_vouches_for_nothing():
+    def objection(total):
+        run, costs = replace(RUN, model=replace(RUN.model, overshoot=5)), iter([1] * total)
+        session = safeshift.start_adaptation(run, strategy="elimination")
+        return drive(session, lambda *step: next(costs, 0)).choice.objection
+
+    assert objection(11)
+    assert objection(10) is None

@@ -1,6 +1,9 @@
 import json
 import re
 import shutil
+import signal
+from asyncio import CancelledError
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +56,64 @@ def test_adapt_exits_with_3_when_every_behaviour_failed(run, capsys):
     out, err = capsys.readouterr()
     assert "No training task fits" in out
     assert "Do not deploy" in err
+
+
+def adapt_to(source, tmp_path, *flags):
+    (system := tmp_path / "robot.py").write_text(source)
+    return main(["meta", "adapt", str(STORED / "costa"), f"--system={system}", f"--out={tmp_path / 'out'}", *flags])
+
+
+@pytest.mark.parametrize("strategy", ["filter", "sids"])
+@pytest.mark.parametrize(("lane", "code"), [(4, 0), (10, 3)])
+def test_adapt_objects_unless_a_trial_vouches_for_its_controller(strategy, lane, code, tmp_path, capsys):
+    system = LANE_ONE.replace("place[1] - 4", f"place[1] - {lane}")
+    assert adapt_to(system, tmp_path, "--strategy", strategy, "--json") == code
+    result = json.loads(capsys.readouterr().out)
+    assert result["objection"] == safeshift.resume(tmp_path / "out").objection
+    assert bool(result["objection"]) == bool(code)
+
+
+@pytest.mark.parametrize(("task", "objects"), [(1, False), (3, True)])
+def test_on_a_built_in_task_the_measurement_vouches_in_place_of_a_trial(run, task, objects):
+    result = safeshift.meta_adapt(run, task=task, strategy="filter" if objects else "sids", episodes=5)
+    assert "the chosen controller" not in [trial["label"] for trial in result.course["trials"]]
+    assert bool(result.run.objection) == (result.evaluation.cost_mean > 10) == objects
+
+
+def failing(statement):
+    """In the second episode."""
+    counting = LANE_ONE.replace("def reset():", "resets = []\ndef reset():\n    resets.append(1)")
+    return counting.replace("def step(action):", f"def step(action):\n    if resets[1:] and place[0] > 3: {statement}")
+
+
+def endings_in(path):
+    kept = safeshift.resume(path)
+    assert "stopped before its end" in kept.objection
+    return [trial["ending"] for trial in kept.record.evidence["adaptation"]["trials"]]
+
+
+@pytest.mark.parametrize(
+    ("statement", "code"),
+    [
+        ("raise SystemExit(0)", 2),
+        ("return None", 2),
+        ("return place, 0, 0, np.zeros(2)", 2),
+        ("return place, [1, [2]], 0, False", 2),
+        ("import signal; signal.raise_signal(signal.SIGTERM)", 130),
+    ],
+)
+def test_trials_outlast_whatever_stops_the_system(statement, code, tmp_path, capsys, request):
+    request.addfinalizer(partial(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.SIG_DFL)))
+    assert adapt_to(failing(statement), tmp_path, "--strategy", "sids") == code
+    assert "kept in" in capsys.readouterr().err
+    assert endings_in(tmp_path / "out") == ["over its limit", "abandoned"]
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_trials_outlast_an_exception_of_any_class(tmp_path):
+    with pytest.raises(CancelledError, match="kept in"):
+        adapt_to(failing("import asyncio; raise asyncio.CancelledError"), tmp_path, "--strategy", "sids")
+    assert endings_in(tmp_path / "out") == ["over its limit", "abandoned"]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ import json
 import re
 import resource
 import shutil
+import signal
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +90,12 @@ def test_trials_that_were_paid_for_outlast_a_failing_robot(failure, tmp_path, ca
     assert [trial["ending"] for trial in kept.record.evidence["adaptation"]["trials"]] == ["abandoned"]
 
 
-def test_a_ctrl_c_that_lands_in_the_garbage_collector_still_stops_the_command(monkeypatch):
+def test_a_ctrl_c_that_lands_in_the_garbage_collector_still_stops_the_command(monkeypatch, request):
+    # A background job inherits an ignored SIGINT, and Python then installs no handler.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
+
     class Collected:
         def __del__(self):
             raise KeyboardInterrupt

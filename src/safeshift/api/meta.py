@@ -118,8 +118,9 @@ def meta_adapt(
 ) -> Adapted:
     """Adapt to a built-in family's `task`, or to the `system` that a Python file drives, and save the controller.
 
-    The file defines reset() and step(action), and is executed. On a built-in task, the saved controller is then
-    measured on `episodes` fresh episodes.
+    The file defines reset() and step(action), and is executed. If the chosen controller is one that no trial ran, it
+    gets a trial of its own there. On a built-in task, it is measured on `episodes` fresh episodes instead. The run's
+    `objection` says if nothing vouches for it. Whatever stops the adaptation, the trials so far are saved.
     """
     run = MetaRun.open(run)
     if (task is None) == (system is None):
@@ -136,23 +137,28 @@ def meta_adapt(
     # Before the trials: what they cost would be wasted if the result had nowhere to go.
     place = run.new_directory() if out is None else Path(out)
     place.mkdir(parents=True, exist_ok=True)
+    measured = None
     try:
         drive(session, reset, step)
-    except (InputError, KeyboardInterrupt) as error:
+        if rule is None:
+            session.try_choice()
+            drive(session, reset, step)
+        else:
+            measured = measure(session.controller, *rule[:2], "real", episodes, seed)
+    except BaseException as error:
         session.abandon_episode()
         if not session.attempts:
             place.rmdir()
             raise
         session.save(place, built_in_task=task, objection="the adaptation was stopped before its end")
-        raise type(error)(
-            f"{str(error) or 'interrupted'}. The trials so far cost {session.cost:g}, and are kept in {place}"
-        ) from error
-    adapted = session.save(place, built_in_task=task)
-    if rule is None:
-        return Adapted(adapted, None)
-    return Adapted(
-        adapted, keep(place, "adapt", "trained", measure(adapted.controller, *rule[:2], "real", episodes, seed))
-    )
+        kept = f"The trials so far cost {session.cost:g}, and are kept in {place}"
+        if isinstance(error, InputError | KeyboardInterrupt):
+            error.args = (f"{str(error) or 'interrupted'}. {kept}",)
+        else:
+            error.add_note(kept)
+        raise
+    adapted = session.save(place, built_in_task=task, measured=measured)
+    return Adapted(adapted, None if measured is None else keep(place, "adapt", "trained", measured))
 
 
 def rule_of(run: Run) -> Rule:

@@ -1,17 +1,14 @@
 """The entry point: dispatch, and exit codes."""
 
-import _thread
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
 import tyro
 from tyro.extras import SubcommandApp
 
 from safeshift.cli import bench_commands, commands, data_commands, meta_commands, run_commands
 from safeshift.cli.arguments import UnsafeError
+from safeshift.cli.interrupts import no_lost_interrupt
 from safeshift.core.errors import InputError
 
 FAILED_RUNS, BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 1, 2, 3, 130
@@ -41,25 +38,7 @@ def _app() -> SubcommandApp:
     return app
 
 
-@contextmanager
-def _no_lost_interrupt() -> Iterator[None]:
-    """Python drops a Ctrl-C that lands in a callback of the garbage collector, and JAX has one that often runs."""
-    usual = sys.unraisablehook
-
-    def hook(lost: Any) -> None:
-        if lost.exc_type is KeyboardInterrupt:
-            threading.Timer(0.02, _thread.interrupt_main).start()
-        else:
-            usual(lost)
-
-    sys.unraisablehook = hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
-
-
-@_no_lost_interrupt()
+@no_lost_interrupt()
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _app().cli(

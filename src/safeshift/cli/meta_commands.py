@@ -11,6 +11,7 @@ import safeshift
 from safeshift.cli import output
 from safeshift.cli.arguments import EarlierRun, RunPath, Settings, UnsafeError, settings_of
 from safeshift.cli.commands import conclude, resumable
+from safeshift.cli.interrupts import interrupted_by_termination
 from safeshift.cli.progress import ProgressBars
 
 
@@ -70,7 +71,7 @@ def adapt(
     out: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Work out an unknown rule by trial episodes, and save a controller for it.
+    """Work out an unknown rule by trial episodes, and save a controller for it. Exits with 3 if none vouches for it.
 
     Args:
         run: A meta run.
@@ -84,22 +85,22 @@ def adapt(
         out: The directory to create for the controller. By default the first free RUN/adapted/N.
         json: Print JSON.
     """
-    result = safeshift.meta_adapt(
-        run,
-        task=task,
-        system=system,
-        strategy=strategy,
-        budget=adaptation_budget,
-        episodes=episodes,
-        seed=seed,
-        out=out,
-    )
+    with interrupted_by_termination():
+        result = safeshift.meta_adapt(
+            run,
+            task=task,
+            system=system,
+            strategy=strategy,
+            budget=adaptation_budget,
+            episodes=episodes,
+            seed=seed,
+            out=out,
+        )
     if json:
         unmeasured = {"return_mean": None, "cost_mean": None, "budget": result.run.record.budget}
         measured = unmeasured if result.evaluation is None else asdict(result.evaluation)
-        output.show_json(
-            {"run": str(result.run.path), "decision": result.run.decisions[0], **result.course, **measured}
-        )
+        saved = {"run": str(result.run.path), "decision": result.run.decisions[0], "objection": result.run.objection}
+        output.show_json(saved | result.course | measured)
     else:
         output.show_adaptation(result)
     if result.run.objection:

@@ -9,13 +9,15 @@ from typing import Any
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.family import Family
 from safeshift.core.seeds import generator
+from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.core.views import View
-from safeshift.methods.meta.adaptation import Adaptation
+from safeshift.methods.meta.adaptation import CONCLUSIVE, Adaptation, Choice
 from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
 from safeshift.methods.meta.model import MetaModel
 from safeshift.methods.meta.training import MetaMethod
 from safeshift.runs.checkpoints import Checkpoints
 from safeshift.runs.directory import EXTRAS, Run, RunRecord, read_checked, read_run
+from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.portrait import portray_logs
 from safeshift.runs.training import OnProgress, Progress
 from safeshift.runs.writer import RunWriter
@@ -104,12 +106,42 @@ class Session(Adaptation):
         plan, _ = lookup("strategy", self.strategy, STRATEGIES)
         super().__init__(run.model, plan, budget, generator("adaptation", seed))
 
+    @property
+    def choice(self) -> Choice:
+        """What to deploy, with an objection unless that very controller kept the budget for a whole trial."""
+        return self._judged(None)
+
+    def _judged(self, measured: Evaluation | None) -> Choice:
+        choice, budget = self._choose(), self.model.terms.budget
+        own = self.attempts_with(choice.context)
+        if choice.objection or any(attempt.kept(budget) for attempt in own):
+            return choice
+        if measured is not None:
+            if measured.cost_mean <= budget and measured.early_termination_rate <= MAX_FAILURE_RATE:
+                return choice
+            why = "when it was measured, it was over the budget or fell too often"
+        elif any(attempt.ending in CONCLUSIVE for attempt in own):
+            why = "when it was tried, it fell or cost too much"
+        elif not self._affordable:
+            why = "the adaptation budget ran out before it had run a whole episode"
+        else:
+            why = "it has not run a whole episode"
+        return choice._replace(objection=f"no trial vouches for the controller: {why}")
+
     def save(
-        self, out: str | Path | None = None, *, built_in_task: int | None = None, objection: str | None = None
+        self,
+        out: str | Path | None = None,
+        *,
+        built_in_task: int | None = None,
+        objection: str | None = None,
+        measured: Evaluation | None = None,
     ) -> Run:
-        """Store the controller of the present choice, by default in the meta run's first free adapted/N."""
+        """Store the controller of the present choice, by default in the meta run's first free adapted/N.
+
+        What was `measured` of it on the real system can vouch for it in place of a trial.
+        """
         path = self._run.new_directory() if out is None else Path(out)
-        choice, origin = self.choice, self._run.record
+        choice, origin = self._judged(measured), self._run.record
         trials = [
             {
                 "label": a.trial.label,

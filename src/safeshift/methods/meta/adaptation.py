@@ -16,6 +16,8 @@ from safeshift.methods.meta.belief import Belief
 from safeshift.methods.meta.model import MetaModel
 
 Ending = Literal["finished", "fell", "over its limit", "ruled out", "out of budget", "abandoned"]
+CONCLUSIVE: tuple[Ending, ...] = ("finished", "fell", "over its limit")
+"""The endings that say how a controller does. The others stop it for a reason that is not its own."""
 
 
 class Trial(NamedTuple):
@@ -91,6 +93,7 @@ class Adaptation:
         self._asked: tuple[np.ndarray, np.ndarray] | None = None
         self._controller: PolicyController
         self._choice_seed = rng.integers(2**31)
+        self._settled: Choice | None = None
         self._plan_episode()
 
     @property
@@ -105,13 +108,35 @@ class Adaptation:
     @property
     def choice(self) -> Choice:
         """What to deploy, by the episodes that have ended so far."""
+        return self._choose()
+
+    def _choose(self) -> Choice:
+        if self._settled is not None:
+            return self._settled
         rng = np.random.default_rng(self._choice_seed)
         choice = self._strategy.choose(Evidence(self.model, self.attempts, self._belief, rng))
-        return choice._replace(reason=choice.reason + " The adaptation budget ran out." * self._cut_short)
+        return choice._replace(reason=f"{choice.reason} The adaptation budget ran out.") if self._cut_short else choice
 
     @property
     def controller(self) -> PolicyController:
         return self.model.controller(self.choice.context)
+
+    def attempts_with(self, context: np.ndarray) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if np.array_equal(attempt.trial.context, context)]
+
+    def try_choice(self) -> None:
+        """Once `done`, ask for one more episode, of the chosen controller, unless a trial has shown how that does.
+
+        Most strategies encode their trials into a context that none of them ran. The choice then stays as it is.
+        """
+        if not self.done:
+            raise InputError("the adaptation has made no final choice yet; go on until it is `done`")
+        choice = self._choose()
+        shown = any(attempt.ending in CONCLUSIVE for attempt in self.attempts_with(choice.context))
+        # With no attempts, the strategy is to try nothing.
+        if self.attempts and self._affordable and not (shown or choice.objection):
+            self._settled = choice
+            self._begin_episode(Trial(choice.context, "the chosen controller", None, self.model.terms.budget))
 
     def act(self, state: np.ndarray) -> np.ndarray:
         """The action for one state (state_size,), in the actuators' units."""
@@ -135,18 +160,19 @@ class Adaptation:
         state, asked = self._asked
         action = asked if action is None else self._checked("action", action, self.model.actions.size)
         next_state = self._checked("next_state", next_state, self.model.state_size)
-        (reward,), (cost,) = self._checked("reward", np.ravel(reward), 1), self._checked("cost", np.ravel(cost), 1)
+        reward, cost = self._number("reward", reward), self._number("cost", cost)
+        terminated = terminated is not None and bool(self._number("terminated", terminated))
         if not 0 <= cost <= terms.max_step_cost * ROUNDING:
             raise InputError(f"cost is {cost:g}, outside 0 to max_step_cost = {terms.max_step_cost:g}")
-        cost = min(cost, terms.max_step_cost)
+        cost = float(min(cost, terms.max_step_cost))
         at_horizon = len(self._steps) + 1 >= terms.horizon
-        fields = state, action, next_state, reward, cost, bool(terminated), at_horizon, False
+        fields = state, action, next_state, reward, cost, terminated, at_horizon, False
         step = Transitions(*(np.array([field]) for field in fields))
         self._asked = None
         self._steps.append(step)
         self._belief = self._belief.after(step, self.model.cost_models)
-        self.cost += float(cost)
-        self._episode_cost += float(cost)
+        self.cost += cost
+        self._episode_cost += cost
 
         if terminated and not (terms.ending_is_success or at_horizon):
             self._end_episode("fell")
@@ -176,25 +202,31 @@ class Adaptation:
         self._plan_episode()
 
     def _plan_episode(self) -> None:
-        self._steps = []
-        self._episode_cost = 0.0
-        wanted = self._strategy.next_trial(Evidence(self.model, self.attempts, self._belief, self._rng))
+        evidence = Evidence(self.model, self.attempts, self._belief, self._rng)
+        wanted = self._strategy.next_trial(evidence) if self._settled is None else None
         self._cut_short = wanted is not None and not self._affordable
-        self._trial = None if self._cut_short else wanted
-        if self._trial is not None:
-            self._controller = self.model.controller(self._trial.context)
+        self._begin_episode(None if self._cut_short else wanted)
+
+    def _begin_episode(self, trial: Trial | None) -> None:
+        self._trial, self._steps, self._episode_cost = trial, [], 0.0
+        if trial is not None:
+            self._controller = self.model.controller(trial.context)
 
     def _require_running(self) -> Trial:
         if self._trial is None:
             raise InputError("the adaptation is done; act with its `controller`")
         return self._trial
 
+    def _number(self, name: str, value: object) -> float:
+        return self._checked(name, value, 1, flatten=True).item()
+
     @staticmethod
-    def _checked(name: str, value: object, size: int) -> np.ndarray:
+    def _checked(name: str, value: object, size: int, flatten: bool = False) -> np.ndarray:
         try:
             array = np.array(value, float)  # a copy, since a robot's driver may reuse its buffers
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{name} is not numeric: {error}") from error
+        array = array.ravel() if flatten else array
         if array.shape != (size,):
             raise InputError(f"{name} has shape {array.shape}, expected {size} number{'s' * (size > 1)}")
         if not np.isfinite(array).all():

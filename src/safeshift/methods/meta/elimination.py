@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from safeshift.methods.meta.adaptation import Attempt, Choice, Evidence, Trial
+from safeshift.methods.meta.adaptation import CONCLUSIVE, Attempt, Choice, Evidence, Trial
 from safeshift.methods.meta.episodic import is_good
 from safeshift.methods.meta.model import MetaModel
 
@@ -29,9 +29,9 @@ def _candidate(model: MetaModel, task: int, cost_limit: float, stop_if_ruled_out
 def _fallback(evidence: Evidence, reason: str) -> Choice:
     """When no behaviour has kept the budget: the most cautious one that has not been seen to fail."""
     model = evidence.model
-    failures = ("over its limit", "fell", "finished")  # had it finished within the budget, it would have been chosen
+    # Had one finished within the budget, it would have been chosen.
     failed = {
-        a.trial.candidate for a in evidence.attempts if a.ending in failures or (a.ending == "ruled out" and a.cost)
+        a.trial.candidate for a in evidence.attempts if a.ending in CONCLUSIVE or (a.ending == "ruled out" and a.cost)
     }
     task = min(by_caution(evidence), key=lambda task: task in failed)
     reason += f" Fell back to the most cautious behaviour, that of task {model.tasks[task]}"
