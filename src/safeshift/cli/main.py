@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import tyro
 from tyro.extras import SubcommandApp
@@ -9,6 +10,7 @@ from tyro.extras import SubcommandApp
 from safeshift.cli import bench_commands, commands, data_commands, meta_commands, run_commands
 from safeshift.cli.arguments import UnsafeError
 from safeshift.cli.interrupts import no_lost_interrupt
+from safeshift.cli.streams import result_alone
 from safeshift.core.errors import InputError
 
 FAILED_RUNS, BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 1, 2, 3, 130
@@ -40,13 +42,17 @@ def _app() -> SubcommandApp:
 
 @no_lost_interrupt()
 def main(arguments: Sequence[str] | None = None) -> int:
+    """With no `arguments` it is the program, and takes those of the process."""
+    words = sys.argv[1:] if arguments is None else arguments
+    gives_json = "--json" in words and {"-h", "--help"}.isdisjoint(words)
     try:
-        _app().cli(
-            prog="safeshift",
-            description="Safe reinforcement learning when the world is not what the controller trained on.",
-            args=arguments,
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
+        with result_alone(until_exit=arguments is None) if gives_json else nullcontext():
+            _app().cli(
+                prog="safeshift",
+                description="Safe reinforcement learning when the world is not what the controller trained on.",
+                args=words,
+                config=(tyro.conf.FlagCreatePairsOff,),
+            )
     except (InputError, OSError) as error:
         print(f"safeshift: error: {error}", file=sys.stderr)
         return BAD_INPUT

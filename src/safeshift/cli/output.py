@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from safeshift.cli.streams import result_stream
+
 if TYPE_CHECKING:
     from safeshift.api.checking import Checkup
     from safeshift.api.datasets import DataSummary
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def show_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(content, indent=2))
+    print(json.dumps(content, indent=2), file=result_stream())
 
 
 def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
