@@ -2,12 +2,14 @@
 
 import math
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+_AROUND_USERS_CODE: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("around", default=nullcontext)
 
 
 class InputError(ValueError):
@@ -46,10 +48,21 @@ def require_unused(path: Path, empty_folder: bool = True) -> None:
 
 
 @contextmanager
+def around_users_code(context: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Meanwhile, what this thread runs under `blamed` also runs in `context`."""
+    token = _AROUND_USERS_CODE.set(context)
+    try:
+        yield
+    finally:
+        _AROUND_USERS_CODE.reset(token)
+
+
+@contextmanager
 def blamed(what: str, file: str | None = None) -> Iterator[None]:
     """Turns any failure of the user's code into one message, with the deepest line of `file` that it passed through."""
     try:
-        yield
+        with _AROUND_USERS_CODE.get()():
+            yield
     except InputError:
         raise
     except (Exception, SystemExit) as error:

@@ -16,6 +16,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Array
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP, Activation, Ensemble
+from safeshift.nets.numerics import usual_numerics
 from safeshift.nets.scaling import Scaler
 
 CHECK_EVERY = 250
@@ -112,6 +113,7 @@ class Regression:
         )
         return Ensemble(nets), list(updates)
 
+    @usual_numerics()  # in a thread of its own
     def _fit_member(self, start: MLP, training: Rows, checking: Rows, rng: np.random.Generator) -> tuple[MLP, int]:
         count = len(training.inputs)
         updates = min(self.max_epochs * -(-count // self.batch), self.max_updates or np.inf)

@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from safeshift.core.errors import InputError
+from safeshift.nets.numerics import usual_numerics
 
 Device = Literal["cpu", "gpu"]
 LEAST_CACHED_SECONDS = 0.1
@@ -29,7 +30,7 @@ def computing_on(device: Device = "cpu") -> Iterator[None]:
     jax.config.update("jax_default_device", chosen)
     try:
         # NumPy's products are small here. Its threads would only spin beside MuJoCo's, and round unlike one thread.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), usual_numerics():
             yield
     finally:
         jax.config.update("jax_default_device", usual)

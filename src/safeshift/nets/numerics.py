@@ -1,0 +1,44 @@
+"""The settings of JAX that the networks are written for, whatever the user's shell or program has set."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import jax
+
+from safeshift.core.errors import around_users_code
+
+USUAL: dict[str, Any] = {
+    "enable_x64": False,
+    "numpy_rank_promotion": "allow",
+    "numpy_dtype_promotion": "standard",
+    "default_matmul_precision": None,
+    "default_prng_impl": "threefry2x32",
+    "threefry_partitionable": True,
+    "legacy_prng_key": "allow",
+    "debug_key_reuse": False,
+    "debug_nans": False,
+    "debug_infs": False,
+    "disable_jit": False,
+    "transfer_guard_host_to_device": None,
+    "transfer_guard_device_to_host": None,
+}
+"""JAX's defaults, by the names of its context managers."""
+
+
+@contextmanager
+def usual_numerics() -> Iterator[None]:
+    """For this thread alone, so a new one enters it again. The user's functions still run under their own settings."""
+    present = jax.config.values
+    own = {name: present[f"jax_{name}"] for name, usual in USUAL.items() if present[f"jax_{name}"] != usual}
+    with _under(USUAL), around_users_code(partial(_under, own)):
+        yield
+
+
+@contextmanager
+def _under(settings: Mapping[str, Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in settings.items():
+            stack.enter_context(getattr(jax, name)(value))
+        yield
