@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 TESTS ?= not slow
 
@@ -31,8 +31,7 @@ results: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "safeshift needs Python 3.11 or later")'
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@
