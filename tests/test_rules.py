@@ -16,7 +16,7 @@ import safeshift
 from safeshift.api.rules import under_rules
 from safeshift.core.errors import InputError
 from safeshift.runs.directory import read_record
-from safeshift.runs.rules import Rules, edited_since_training
+from safeshift.runs.rules import edited_since_training
 
 # Each limit comes by another road.
 READING = """
@@ -95,7 +95,7 @@ def home(original, tmp_path):
 def test_untouched_rules_are_those_of_training_wherever_they_lie(original, home):
     rules, cost = judged(home / "run")
     assert (rules.origin, rules.notes, cost) == ("trained", (), 0)
-    assert rules == judged(original / "run")[0] == Rules.model_validate_json(rules.model_dump_json())
+    assert rules == judged(original / "run")[0]
     for same in (home / "problem.toml", defined(home)):
         given = judged(home / "run", same)[0]
         assert (given.origin, given.sha256, given.notes) == ("trained", rules.sha256, ())

@@ -1,9 +1,8 @@
 """The rules that a verdict judges by, and what a run keeps of those that it was trained under."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-from pydantic import BaseModel
 
 from safeshift.core.problem import Problem
 from safeshift.problems.definition import Definition
@@ -14,7 +13,8 @@ from safeshift.runs import archive
 from safeshift.runs.directory import CODE, PROBES, RunRecord, read_checked
 
 
-class Rules(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Rules:
     name: str
     """In words, for the verdict."""
     sha256: str
