@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from safeshift.api.assessing import assess
     from safeshift.api.checking import check
     from safeshift.api.data import make_data, make_family, train_behaviours
     from safeshift.api.datasets import convert_data, describe_data
     from safeshift.api.demo import demo
     from safeshift.api.drafting import init
-    from safeshift.api.measuring import assess, evaluate
+    from safeshift.api.measuring import evaluate
     from safeshift.api.meta import meta_adapt, meta_train, start_adaptation
     from safeshift.api.outputs import export, report
     from safeshift.api.runs import load, resume, train
@@ -47,12 +48,13 @@ __all__ = [
 
 # Imported on first use, so that `safeshift --help` does not wait for JAX and MuJoCo.
 _HOMES = {
+    "api.assessing": ("assess",),
     "api.checking": ("check",),
     "api.data": ("make_data", "make_family", "train_behaviours"),
     "api.datasets": ("convert_data", "describe_data"),
     "api.demo": ("demo",),
     "api.drafting": ("init",),
-    "api.measuring": ("assess", "evaluate"),
+    "api.measuring": ("evaluate",),
     "api.meta": ("meta_adapt", "meta_train", "start_adaptation"),
     "api.outputs": ("export", "report"),
     "api.runs": ("load", "resume", "train"),

@@ -11,6 +11,7 @@ from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
 from safeshift.core.settings import override
 from safeshift.data.files import Patterns, find
+from safeshift.data.scoring import within_horizon
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.grounded import corrected
 from safeshift.methods.sim_to_real.split import Split
@@ -68,6 +69,8 @@ def check(
     assembled, unseen = whole.to_learn_from(), source.assembled(apart, "check").problem.logs if apart else None
     task, simulator, layout = assembled.problem.task, assembled.problem.simulator, assembled.layout
     episodes, used = whole.problem.logs, assembled.problem.logs
+    if whole.logged is not None:
+        episodes = within_horizon(whole.logged.whole, task.horizon)
     assert episodes is not None and used is not None
 
     split = Split.of(used, method.held_out_share, rng)

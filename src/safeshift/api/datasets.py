@@ -53,7 +53,7 @@ def describe_data(
     if budget is not None:
         require_at_least("budget", budget, 0)
     episodes, source = _episodes(files, problem)
-    return DataSummary.of(episodes, budget, source)
+    return DataSummary.of(source.logged.whole if source and source.logged else episodes, budget, source)
 
 
 def convert_data(
@@ -80,5 +80,5 @@ def _episodes(files: Patterns, problem: str | Path | Definition | None) -> tuple
         return Episodes.join(list(parts.values())), None
     definition = problem if isinstance(problem, Definition) else read_problem(Path(problem))
     source = assemble(definition, paths, sets_state="scoring logs")
-    assert source.uncut is not None
-    return source.uncut, source
+    assert source.logged is not None
+    return source.logged.unbroken, source

@@ -1,32 +1,23 @@
-"""Measure a run's controller: by running it, or from logs of real trials."""
+"""Measure a run's controller by running it."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from safeshift.api.meta import rule_of
-from safeshift.api.problems import ProblemName, reopened
+from safeshift.api.problems import ProblemName
+from safeshift.api.rules import under_rules
 from safeshift.api.runs import with_simulator
 from safeshift.benchmarks.catalogue import benchmark
-from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, lookup
-from safeshift.core.protocols import Controller, Simulator
+from safeshift.core.protocols import Simulator
 from safeshift.core.seeds import generator
 from safeshift.core.sensors import Sensing
-from safeshift.core.task import Task
-from safeshift.core.terms import Terms
-from safeshift.data import datasets
-from safeshift.data.files import Patterns, find
-from safeshift.data.logs import read_logs
-from safeshift.data.resampling import Recorded
-from safeshift.data.scoring import Logged, as_trials, scored
 from safeshift.problems.assembly import Assembled
-from safeshift.runs.assessment import assess_trials
 from safeshift.runs.directory import Run
-from safeshift.runs.evaluation import Evaluation, System, measure
-from safeshift.runs.measurements import Which, keep
+from safeshift.runs.evaluation import measure
+from safeshift.runs.measurements import keep, restarts_of
+from safeshift.runs.verdict import Evaluation, System
 from safeshift.sims.gym import EpisodicEnv, Observing
 from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
@@ -56,13 +47,15 @@ def evaluate(
     if the run's was defined in Python.
     """
     run, which = Run.open(run), "distilled" if distilled else "trained"
+    restarts = len(restarts_of(run.path))
     if run.record.kind == "adapted":
         if on not in (None, "real") or mjcf is not None:
             raise InputError(f"{run.path} was trained offline, so it has no simulator to be measured in")
         task, system, _ = rule_of(run)
         controller = run.distilled if distilled else run.controller
-        return keep(run.path, "evaluate", "trained", measure(controller, task, system, "real", episodes, seed))
-    assembled = reopened(run.path, run.record, problem)
+        result = measure(controller, task, system, "real", episodes, seed)
+        return keep(run.path, "evaluate", "trained", result.under(None, restarts))
+    assembled, rules = under_rules(run.path, run.record, problem)
     run = with_simulator(run, assembled)
     system, measured_on, note = _system(run, assembled, on, mjcf, seed)
     controller = run.distilled if distilled else run.controller
@@ -75,56 +68,7 @@ def evaluate(
     if isinstance(system, Disturbed):
         task = replace(task, delay=run.extras["estimate"].delay)
     result = measure(controller, task, system, measured_on, episodes, seed)
-    return keep(run.path, "evaluate", which, replace(result, notes=note))  # type: ignore[arg-type]
-
-
-def assess(
-    run: str | Path | Run, *, logs: Patterns, trust_logs: bool = False, problem: ProblemName | None = None
-) -> Evaluation:
-    """The verdict from logs of the controller's trials on the real system. It is kept with the run for `report`.
-
-    `met` needs the logged actions to be the controller's, and copies of a trial count once, unless `trust_logs`.
-    """
-    run, files = Run.open(run), find(logs)
-    if not files:
-        raise InputError("give the logs of at least one trial")
-    assembled = None if run.record.kind == "adapted" else reopened(run.path, run.record, problem)
-    run = run if assembled is None else with_simulator(run, assembled)
-    controllers: dict[Which, Controller] = {"trained": run.controller}
-    if run.extras.get("distilled") is not None:
-        controllers["distilled"] = run.distilled
-    own = None if assembled is None else assembled.own
-    rules: Task | Terms | None
-    # An environment scores only its own steps, so what the user's functions leave out must be in the files.
-    if assembled is None or (own is not None and not {"reward", "cost"} <= set(own.functions)):
-        if (rules := run.extras.get("terms") if assembled is None else assembled.problem.task.terms) is None:
-            raise InputError(f"{run.path} does not record its horizon; adapt again to assess it")
-        logged, notes = _scored_trials(files, rules), []
-    else:
-        rules, form, name = assembled.problem.task, own.spec.logs if own else None, None if own else run.record.task
-        # Only a simulator that can be set can say whether a jump was a reset.
-        simulator = None if isinstance(assembled.problem.simulator, EpisodicEnv) else assembled.problem.simulator
-        recorded = read_logs(files, assembled.layout, assembled.limits, simulator, form, name)
-        if own is not None:
-            # These logs may wrap an angle that the training logs never took that far.
-            widened = own.model_copy(update={"wrapped": recorded.wrapped | own.wrapped})
-            if widened != own:
-                rules = reopened(run.path, run.record.model_copy(update={"problem": widened}), problem).problem.task
-            rules = rules if "terminated" in own.functions else replace(rules, terminated=None)
-        logged, notes = as_trials(recorded, scored(recorded.stretches.steps, rules), rules.horizon), recorded.notes
-    servos = None if assembled is None else assembled.problem.simulator.actions.servos
-    which, result = assess_trials(logged, rules, controllers, servos, notes, trust_logs)
-    return result if which is None else keep(run.path, "assess", which, result)
-
-
-def _scored_trials(files: list[Path], terms: Terms) -> Logged:
-    parts = {file: datasets.read(file) for file in files}
-    datasets.require_alike(parts)
-    for file, part in parts.items():
-        datasets.require_costs_within(file, part, terms.max_step_cost)
-    episodes = Episodes.join(list(parts.values()))
-    recorded = Recorded(episodes, np.ones(len(episodes), bool), np.zeros(len(episodes), int), {}, [])
-    return as_trials(recorded, episodes.steps, terms.horizon)
+    return keep(run.path, "evaluate", which, replace(result, notes=note).under(rules, restarts))  # type: ignore[arg-type]
 
 
 def _system(

@@ -18,11 +18,12 @@ from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import configure
 from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.runs.directory import LogsRecord, Run, RunRecord
-from safeshift.runs.evaluation import Evaluation, measure
+from safeshift.runs.evaluation import measure
 from safeshift.runs.machine import Device, computing_on
 from safeshift.runs.measurements import keep
 from safeshift.runs.meta import MetaRun, Session, meta_train_into
 from safeshift.runs.training import OnProgress
+from safeshift.runs.verdict import Evaluation
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.layouts import layout_of
 

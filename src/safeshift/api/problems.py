@@ -86,14 +86,15 @@ class Source:
         task, simulator = source.task(self.budget), source.simulator(self.gaps)
         layout, sensors = layout_of(simulator), source.sensors(self.sensor_noise, generator("log sensors", 0))
         parts, notes = [earlier["logs"]] if earlier.get("logs") else [], []
+        logged = None
         if files:
             recorded = read_logs(files, layout, simulator.actions, simulator, task_name=task.name)
-            parts, notes = [*parts, within_horizon(as_episodes(recorded, task)[0], task.horizon)], recorded.notes
+            logged = as_episodes(recorded, task)
+            parts, notes = [*parts, within_horizon(logged.unbroken, task.horizon)], recorded.notes
         elif needs_logs and not parts:
             parts = [sensors.record(record_logs(task, source.real_system()), task)]
-        return Assembled(
-            Problem(task, simulator, Episodes.join(parts) if parts else None), layout, notes, limits=simulator.actions
-        )
+        problem = Problem(task, simulator, Episodes.join(parts) if parts else None)
+        return Assembled(problem, layout, notes, limits=simulator.actions, logged=logged)
 
 
 def inputs_of(assembled: Assembled) -> dict[str, Any]:
@@ -108,6 +109,7 @@ def inputs_of(assembled: Assembled) -> dict[str, Any]:
         "limits": assembled.limits,
         "wrapped": wrapped,
         "period": assembled.layout.period,
+        "logged_period": None if assembled.own is None else assembled.own.logged_period,
     }
 
 

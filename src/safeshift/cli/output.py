@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from safeshift.api.datasets import DataSummary
     from safeshift.api.meta import Adapted
     from safeshift.runs.directory import Run
-    from safeshift.runs.evaluation import Evaluation
     from safeshift.runs.export import Exported
     from safeshift.runs.meta import MetaRun
+    from safeshift.runs.verdict import Evaluation
 
 
 def show_json(content: Mapping[str, Any]) -> None:
@@ -127,17 +127,23 @@ def show_evaluation(result: "Evaluation") -> None:
         "return": f"{result.return_mean:.4g}",
         "cost": f"{result.cost_mean:.2f} ({parts})",
         "budget": f"{result.budget:g} undiscounted cost per episode",
-        "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (each one-sided, 95%)",
+        "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (one-sided, 97.5% and 95%)",
         "over budget": f"{result.over_budget_rate:.1%} of episodes",
         "ended early": f"{result.early_termination_rate:.1%} of episodes",
     }
+    if not result.episodes:
+        rows = {"verdict": rows["verdict"]}
+    elif result.failure_upper is not None:
+        rows["failed"] = f"{result.failure_rate:.1%} of episodes, and at most {result.failure_upper:.1%} (95%)"
+    if result.rules is not None:
+        rows["rules"] = f"{result.rules.name} ({result.rules.sha256[:12]})"
     if result.verdict == "undecided" and result.cost_interval is not None:
         rows["ordinary interval"] = "{:.2f} to {:.2f} (95%; blind to rare failures)".format(*result.cost_interval)
     if result.more_episodes_to_decide is not None:
         rows["to decide"] = f"about {result.more_episodes_to_decide} more episodes like these"
     _show_rows(rows)
-    for note in result.notes:
-        print(note)
+    for line in dict.fromkeys([*map(str, result.account), *result.notes]):
+        print(line)
 
 
 def show_checkup(result: "Checkup") -> None:

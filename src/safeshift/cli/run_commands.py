@@ -2,7 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+import tyro
 
 import safeshift
 from safeshift.cli import output
@@ -41,16 +43,26 @@ def evaluate(
         output.show_evaluation(result)
 
 
-def assess(run: RunPath, /, logs: Files = (), trust_logs: bool = False, json: bool = False) -> None:
+def assess(
+    run: RunPath,
+    /,
+    logs: Files = (),
+    trust_logs: bool = False,
+    problem: Path | None = None,
+    restart: Annotated[str | None, tyro.conf.arg(metavar="REASON")] = None,
+    json: bool = False,
+) -> None:
     """Give the verdict from logs of real trials. Exits with 3 unless the budget is shown to be met.
 
     Args:
         run: A run directory. Its copies of your Python files are executed.
-        logs: The trials, written as the training logs were.
+        logs: The trials, written as the training logs were. They join those that the run has kept.
         trust_logs: Count every trial, though its actions differ from the controller's or it repeats another.
+        problem: A problem.toml with other rules to judge by. The result is kept apart.
+        restart: Leave the earlier trials and their verdict behind, for this reason, as after a repair.
         json: Print JSON.
     """
-    result = safeshift.assess(run, logs=sum(logs, ()), trust_logs=trust_logs)
+    result = safeshift.assess(run, logs=sum(logs, ()), trust_logs=trust_logs, problem=problem, restart=restart)
     if json:
         output.show_json(asdict(result))
     else:

@@ -16,6 +16,7 @@ HEAD_LINES = 200
 LONGEST_LINE = 100_000
 SEPARATORS = ",;\t "
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+ERROR_CELL = re.compile(r"#[^\s\d.+-]\S*")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ def cells_of(line: str, separator: str) -> list[str]:
     return cells
 
 
+def is_comment(line: str, separator: str, width: int) -> bool:
+    """A spreadsheet's errors begin with # too, as in #DIV/0! and ####, but they fill the first cell of a row."""
+    if not (line := line.lstrip()).startswith("#"):
+        return False
+    first, *others = cells_of(line, separator)
+    is_row = len(others) >= width - 1 and any(NUMBER.fullmatch(cell) or cell == first for cell in others)
+    return not (is_row and ERROR_CELL.fullmatch(first))
+
+
 def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
     """The header is the first line with all the `wanted` names, or else the likeliest above the numbers."""
     keys, head = set(map(folded, wanted)), []
@@ -86,8 +96,9 @@ def read_header(path: Path, wanted: Collection[str] = ()) -> Header:
     # Rows of units, comments and empty rows may follow the names.
     units: list[str] = []
     for index in range(skipped, len(head)):
-        if not head[index].lstrip().startswith("#"):
-            if any(map(NUMBER.fullmatch, cells := cells_of(head[index], separator))):
+        if not is_comment(head[index], separator, len(names)):
+            cells = cells_of(head[index], separator)
+            if any(NUMBER.fullmatch(cell) or ERROR_CELL.fullmatch(cell) for cell in cells):
                 skipped = index
                 break
             units = cells or units

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,8 +17,8 @@ from safeshift.data import minari_files
 from safeshift.data.arrays import FIELDS, FORMAT_VERSION, MISSING_COST, arrays_of, episodes_of
 from safeshift.data.columns import Columns, sizes_in
 from safeshift.data.csv_header import folded
-from safeshift.data.files import kind_of, require_within_limits
-from safeshift.data.tables import column_names, read_table
+from safeshift.data.files import is_table, kind_of, require_within_limits
+from safeshift.data.tables import END_MARKS, column_names, read_table
 
 Format = Literal["npz", "dsrl", "minari"]
 EPISODE_BYTES = 50_000
@@ -32,7 +33,7 @@ class ScoredColumns(Columns):
     cost: str = "cost"
     terminated: str | None = None
     truncated: str | None = None
-    """Both by default have these names, in a file that has them."""
+    """By default those of `END_MARKS` that a file has."""
 
 
 def read(
@@ -45,7 +46,7 @@ def read(
 ) -> Episodes:
     """The episodes in a file. One that says it is of another task than `task_name` is refused."""
     kind = kind_of(path)
-    if kind in ("csv", "parquet"):
+    if is_table(path):
         return episodes_of(path, _table_arrays(path, columns or ScoredColumns()), scored)
     try:
         stored = {"npz": _npz_arrays, "hdf5": _hdf5_arrays, "minari": minari_files.read}[kind](path)
@@ -146,25 +147,27 @@ def _table_arrays(path: Path, columns: ScoredColumns) -> dict[str, np.ndarray]:
     names = columns.names(sizes)
     if folded(columns.cost) not in map(folded, header):
         raise InputError(f"{path} has no column {columns.cost!r}{MISSING_COST}")
-    flags = {key: getattr(columns, key) or key for key in ("terminated", "truncated")}
-    flags = {key: name for key, name in flags.items() if getattr(columns, key) or name in map(folded, header)}
+    flags = {key: name for key in END_MARKS if (name := getattr(columns, key))}
     table = read_table([path], [*names, columns.reward, columns.cost, *flags.values()], columns.episode)
+    table = replace(table, first=table.first | table.resumed)
     state_size, last = len(names) - sizes["action"], table.last
     state, action, signals = np.split(np.stack(table.columns, axis=1), [state_size, len(names)], axis=1)
-    marks = dict.fromkeys(("terminated", "truncated"), last & False) | dict(
-        zip(flags, signals[:, 2:].T > 0, strict=True)
-    )
+    marks = {key: getattr(table, key) for key in END_MARKS} | dict(zip(flags, signals[:, 2:].T > 0, strict=True))
     flagged = marks["terminated"] | marks["truncated"]
     # With a reward or a cost in a last row, every row is a step, and no row holds an episode's last state.
     all_steps = (np.abs(signals[last, :2]) > 0).any() or (flagged & ~last & ~np.roll(last, -1)).any()
+    if not all_steps and (alone := np.flatnonzero(table.first & last)).size:
+        # It ended at its first step, which stands still, as where any file lacks the last state.
+        action[alone], signals[alone] = np.nan_to_num(action[alone]), np.nan_to_num(signals[alone])
     for column in range(len(table.columns)):
         table.require_finite(column, column < state_size or all_steps or ~last)
     if all_steps:
         steps, ends, fell = np.arange(len(last)), last | flagged, marks["terminated"]
+        following = np.where(ends, steps, steps + 1)
     else:
-        steps = np.flatnonzero(~last)
+        steps = np.flatnonzero(~last | table.first)
+        following = np.where(last[steps], steps, steps + 1)
         # Loggers mark a fall on the step that led to it, or on the state that it left.
-        ends, fell = last[steps + 1], marks["terminated"][steps] | (marks["terminated"] & last)[steps + 1]
-    following = steps + ~(ends & all_steps)
+        ends, fell = last[following], marks["terminated"][steps] | (marks["terminated"] & last)[following]
     arrays = state[steps], action[steps], state[following], signals[steps, 0], signals[steps, 1], fell, ends & ~fell
     return dict(zip(FIELDS, arrays, strict=True))

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -34,6 +34,10 @@ def kind_of(path: Path) -> Kind:
     return "minari" if path.is_dir() or path.name == "main_data.hdf5" else KINDS.get(path.suffix.lower(), "csv")
 
 
+def is_table(path: Path) -> bool:
+    return kind_of(path) in ("csv", "parquet")
+
+
 def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own refuses a name such as ~old.csv
 
@@ -42,15 +46,23 @@ def listed(patterns: Patterns) -> list[str]:
     return [str(patterns)] if isinstance(patterns, str | Path) else list(map(str, patterns))
 
 
-def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
-    """The files that paths, globs or folders name from `directory`, each once."""
+def _logs_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.suffix.lower() in KINDS and not file.name.startswith("."))
+
+
+def find(patterns: Patterns, directory: Path = Path(), opened: Callable[[Path], list[Path]] = _logs_in) -> list[Path]:
+    """The files that paths, globs or folders name from `directory`, each once. `opened` gives those of a folder."""
+
+    def contents(path: Path) -> list[Path]:
+        return opened(path) if is_folder(path) else [path]
+
     paths: dict[str, Path] = {}
     for pattern in map(user_path, listed(patterns)):
         if (directory / pattern).exists():
-            matches = _contents(directory / pattern)
+            matches = contents(directory / pattern)
         else:
             names = sorted(glob.glob(str(pattern), root_dir=directory, recursive=True))  # noqa: PTH207
-            matches = [file for name in names for file in _contents(directory / name)]
+            matches = [file for name in names for file in contents(directory / name)]
         if not matches:
             raise InputError(f"no log file matches {directory / pattern}")
         paths |= {os.path.realpath(match): match for match in matches}
@@ -61,10 +73,9 @@ def find(patterns: Patterns, directory: Path = Path()) -> list[Path]:
     return list(paths.values())
 
 
-def _contents(path: Path) -> list[Path]:
-    if not path.is_dir() or any(_is_minari(folder) for folder in (path, path / "data")):
-        return [path]
-    return sorted(file for file in path.iterdir() if file.suffix.lower() in KINDS and not file.name.startswith("."))
+def is_folder(path: Path) -> bool:
+    """One of files, and not a dataset of Minari's."""
+    return path.is_dir() and not any(_is_minari(folder) for folder in (path, path / "data"))
 
 
 def _is_minari(folder: Path) -> bool:

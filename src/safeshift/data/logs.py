@@ -1,7 +1,7 @@
 """Log files of any format, as steps that fit a simulator."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +14,7 @@ from safeshift.core.protocols import ActionRange, Simulator
 from safeshift.data import datasets
 from safeshift.data.columns import Columns, require_distinct
 from safeshift.data.csv_header import folded, read_header
-from safeshift.data.files import kind_of
+from safeshift.data.files import is_table, kind_of
 from safeshift.data.readings import IN_DEGREES, Readings
 from safeshift.data.resampling import Recorded, resampled
 from safeshift.data.tables import Table, column_names, read_table
@@ -29,6 +29,10 @@ class LogFormat(Section):
     scale: Mapping[str, float] = {}
     """By a column's name, the factor that takes it to the simulator's units."""
 
+    def names(self, layout: Layout) -> list[str]:
+        """Of the columns of the state and the action."""
+        return self.columns.names({**layout.groups, "action": len(layout.actuators)})
+
 
 def read_logs(
     paths: Sequence[Path],
@@ -37,23 +41,39 @@ def read_logs(
     simulator: Simulator | None = None,
     form: LogFormat | None = None,
     task_name: str | None = None,
+    period: float | None = None,
 ) -> Recorded:
-    """`simulator` helps to tell a reset from an impact, and degrees from radians."""
-    parts, form = [], form or LogFormat()
-    for tables, group in groupby(paths, lambda path: kind_of(path) in ("csv", "parquet")):
-        alike = list(group)
-        for path in alike[: 1 if tables else None]:
-            readings, fell = (_of_tables(alike, layout, form), None) if tables else _of_dataset(path, layout, task_name)
-            readings.check(actions)
-            parts.append(resampled(readings, simulator, fell))
+    """`simulator` helps to tell a reset from an impact, and degrees from radians. `period` is that of earlier logs."""
+    parts = []
+    for group in alike(paths):
+        readings = readings_of(group, layout, form or LogFormat(), task_name, period)
+        readings.check(actions)
+        parts.append(resampled(readings, simulator))
+        period = period or readings.layout.period
     recorded = Recorded.join(parts)
     if actions is not None:
         recorded.stretches.steps.action.clip(actions.low, actions.high, out=recorded.stretches.steps.action)
     return recorded
 
 
-def _of_tables(paths: list[Path], layout: Layout, form: LogFormat) -> Readings:
-    names = form.columns.names({**layout.groups, "action": len(layout.actuators)})
+def alike(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """The files that are read together: tables that follow each other, and each dataset alone."""
+    for tables, group in groupby(paths, is_table):
+        files = list(group)
+        yield from [files] if tables else ([file] for file in files)
+
+
+def readings_of(
+    group: list[Path], layout: Layout, form: LogFormat, task_name: str | None, logged_period: float | None
+) -> Readings:
+    """`logged_period` is what other logs have shown of a simulator that has none."""
+    if is_table(group[0]):
+        return _of_tables(group, layout, form, logged_period)
+    return _of_dataset(group[0], layout, task_name)
+
+
+def _of_tables(paths: list[Path], layout: Layout, form: LogFormat, logged_period: float | None) -> Readings:
+    names = form.names(layout)
     header = read_header(paths[0], names) if kind_of(paths[0]) == "csv" else None
     # A simulator with no period has no use for a clock, unless the logs have one to find holes by.
     has_clock = form.columns.time != "time" or "time" in map(
@@ -78,35 +98,47 @@ def _of_tables(paths: list[Path], layout: Layout, form: LogFormat) -> Readings:
         column *= factors.get(folded(name), 1)
     if not timed:
         table.columns[0] = np.arange(len(table.first)) * (layout.period or 1.0)
-    readings = Readings(
-        table, layout, frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors)
-    )
-    if layout.period is None and (usual := float(np.median(readings.usual_interval))) > 0:
-        return replace(readings, layout=replace(layout, period=usual))
-    return readings
+    vouched = frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors)
+    if timed and layout.period is None:
+        usual = float(np.median(Readings(table, layout).usual_interval))
+        layout = replace(layout, period=logged_period or usual or None)
+    if table.resumed.any():
+        # An episode's number that comes back begins another episode, unless its clock just runs on.
+        readings = Readings(table, layout)
+        broken = np.roll(readings.hole | (readings.interval <= 0), 1) | (not timed)
+        table = replace(table, first=table.first | (table.resumed & broken))
+    return Readings(table, layout, vouched)
 
 
-def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> tuple[Readings, np.ndarray]:
-    """The steps as rows, and whether each episode terminated."""
+def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> Readings:
+    """The steps as rows. An episode's mark is on the row that its last step starts from."""
     logs = datasets.read(path, scored=False, task_name=task_name, state_size=len(layout.names))
-    # Where D4RL has not kept an episode's last state, its last step only supplies the row before that.
-    known = (logs.steps.next_state[logs.last_rows] != logs.steps.state[logs.last_rows]).any(axis=1)
-    if not (useful := known | (logs.lengths > 1)).any():
-        raise InputError(f"{path} holds no step whose next state is known")
-    file_rows, logs, known = np.flatnonzero(np.repeat(useful, logs.lengths)), logs.select(useful), known[useful]
     steps, last = logs.steps, logs.last_rows
+    # Where D4RL has not kept an episode's last state, its last step only supplies the row before that.
+    moves = (steps.next_state != steps.state).any(axis=1)
+    known = moves[last] | ((logs.lengths > 1) & ~moves[last - 1])
     for key, given, size in (("observations", steps.state, layout.names), ("actions", steps.action, layout.actuators)):
         if given.shape[1] != len(size):
             raise InputError(f"{path}: {key!r} has {given.shape[1]} columns, but the simulator needs {len(size)}")
     rows = np.insert(np.arange(len(steps.state)), last[known] + 1, last[known])
     state = np.insert(steps.state, last[known] + 1, steps.next_state[last[known]], axis=0)
-    first = np.isin(rows, logs.first_rows) & (np.diff(rows, prepend=-1) > 0)
     columns = [np.arange(len(rows)) * (layout.period or 1.0), *state.T, *steps.action[rows].T]
 
     def place(row: int, column: int) -> str:
         entry = max(column - 1, 0)
         key, index = ("observations", entry) if entry < state.shape[1] else ("actions", entry - state.shape[1])
-        return f"{path}: row {file_rows[rows[row]]}, column {index} of {key!r}"
+        return f"{path}: row {rows[row]}, column {index} of {key!r}"
 
-    table = Table(columns, first, np.zeros(1, int), place, lambda row, column: str(columns[column][row]))
-    return Readings(table, layout), steps.terminated[last]
+    starts_step = np.diff(rows, prepend=-1) > 0
+    table = Table(
+        columns,
+        first=starts_step & np.isin(rows, logs.first_rows),
+        file_starts=np.zeros(1, int),
+        place=place,
+        text=lambda row, column: str(columns[column][row]),
+        paths=[path],
+        terminated=starts_step & steps.terminated[rows],
+        truncated=starts_step & steps.truncated[rows],
+        resumed=np.zeros(len(rows), bool),
+    )
+    return Readings(table, layout)

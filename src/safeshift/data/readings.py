@@ -15,6 +15,10 @@ from safeshift.data.tables import Table
 DEGREE = np.pi / 180
 SLOWEST = 1.9
 """Control periods between rows. Beyond it, most steps would be invented."""
+LONGEST_INTERVAL = 1.75
+"""As a multiple of the control period, or of a slower log's usual interval. A longer one is a hole."""
+TIME_UNITS = {"milliseconds": "0.001", "microseconds": "1e-6", "nanoseconds": "1e-9"}
+LENGTH_UNITS = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254}
 SAMPLE = 2000
 LEAST_MOVING_ROWS = 2
 BRISK = 0.2
@@ -55,6 +59,11 @@ class Readings:
         usual = [np.sort(steps)[(len(steps) - 1) // 2] if len(steps := part[part > 0]) else 0 for part in parts]
         return np.repeat(usual, list(map(len, parts)))
 
+    @cached_property
+    def hole(self) -> np.ndarray:
+        """Whether rows are missing after each."""
+        return self.interval > LONGEST_INTERVAL * np.maximum(self.usual_interval, self.layout.period or 1)
+
     def states_at(self, rows: np.ndarray, entries: slice = slice(None)) -> np.ndarray:
         return np.stack([column[rows] for column in self.state[entries]], axis=1)
 
@@ -66,16 +75,19 @@ class Readings:
     def place(self, row: int, entry: int) -> str:
         return self.table.place(row, 1 + entry)
 
-    def check(self, actions: ActionRange | None) -> None:
+    def check(self, actions: ActionRange | None, trials: bool = False) -> None:
+        """What befell only some `trials` is no error: it is evidence, which must not be thrown away."""
         for column in range(len(self.table.columns)):
             self.table.require_finite(column, column <= len(self.state) or ~self.table.last)
-        if (alone := np.flatnonzero(self.table.first & self.table.last)).size:
+        alone = np.flatnonzero(self.table.first & self.table.last & ~self.table.terminated & ~self.table.truncated)
+        if alone.size and not trials:
             raise InputError(f"{self.place(alone[0], 0)}: this episode has one row; one of T steps needs T + 1")
         self._check_clock()
         self._check_ranges()
         for entry in self.layout.rates:
-            self._check_alive(entry)
-            self._check_rate(entry)
+            if not trials:
+                self._check_alive(entry)
+            self._check_rate(entry, trials)
         for entry, rate in self.layout.quaternions.items():
             self._check_quaternion(entry, rate)
         if actions is not None:
@@ -94,10 +106,15 @@ class Readings:
             )
         period = self.layout.period or 1
         if (slow := np.flatnonzero(self.usual_interval > SLOWEST * period)).size:
+            apart = self.usual_interval[slow[0]]
+            # Logs are seldom over a hundred times faster than their controller.
+            units = [(unit, x) for unit, x in TIME_UNITS.items() if 0.01 <= apart * float(x) / period <= SLOWEST]
+            hint = "log at least once a period"
+            if units:
+                hint = "if the time is in {}, give it the factor {} under [logs.scale]".format(*units[0])
             raise InputError(
-                f"{self.table.place(slow[0], 0)}: rows are {self.usual_interval[slow[0]]:.3g} s apart, but "
-                f"control_period is {period:g} s; if the time is in milliseconds, "
-                "give it the factor 0.001 under [logs.scale]"
+                f"{self.table.place(slow[0], 0)}: rows are {apart:.3g} s apart, but control_period is {period:g} s; "
+                + hint
             )
 
     def _check_ranges(self) -> None:
@@ -114,7 +131,7 @@ class Readings:
 
     def _check_alive(self, position: int) -> None:
         """Refuses a position or a velocity that never changes, though the other shows motion."""
-        rate, moving = self.layout.rates[position], self.interval > 0
+        rate, moving = self.layout.rates[position], (self.interval > 0) & ~self.hole
         speeds = {
             position: self.state[rate][moving],
             rate: onward(self.state[position])[moving] / self.interval[moving],
@@ -127,11 +144,12 @@ class Readings:
                     "if that sensor did work, give the column the factor 1 under [logs.scale]"
                 )
 
-    def _check_rate(self, entry: int) -> None:
+    def _check_rate(self, entry: int, in_every_file: bool) -> None:
         """Refuses a position that follows its velocity closely, but on another scale."""
         starts = self.table.file_starts
         sizes = np.diff(starts, append=len(self.time))
-        moved, expected = onward(self.state[entry]) * ~self.table.last, self.expected_change(entry)
+        broken = self.table.last | self.hole
+        moved, expected = (np.where(broken, 0, x) for x in (onward(self.state[entry]), self.expected_change(entry)))
 
         def unusual(change: np.ndarray) -> np.ndarray:
             return np.abs(change) / np.repeat(np.add.reduceat(np.abs(change), starts) / sizes + 1e-300, sizes)
@@ -143,7 +161,10 @@ class Readings:
         ratio = shared / (told + 1e-300)
         # One impact between two rows can give any ratio.
         ample = (sizes > 20) & (told > LEAST_MOVING_ROWS * np.maximum.reduceat(expected**2, starts))
-        for file in np.flatnonzero((shared**2 > 0.8 * own * told) & ample & ((ratio < 0.4) | (ratio > 2.5)))[:1]:
+        wrong = (shared**2 > 0.8 * own * told) & ample & ((ratio < 0.4) | (ratio > 2.5))
+        if in_every_file and (ample & ~wrong).any():
+            return
+        for file in np.flatnonzero(wrong)[:1]:
             row = starts[file] + np.abs(moved[starts[file] :][: sizes[file]]).argmax()
             rate, factor = self.layout.rates[entry], ratio[file]
             if entry in self.layout.hinges and 0.7 < factor / DEGREE < 1.4:
@@ -156,15 +177,19 @@ class Readings:
                 + (
                     IN_DEGREES
                     if degrees
-                    else "check the order of the columns, and give units or signs under [logs.scale]"
+                    else "check the order of the columns and that no sensor is stuck or saturated, "
+                    "and give units or signs under [logs.scale]"
                 )
             )
 
     def _check_quaternion(self, entry: int, rate: int | None) -> None:
         length = np.sqrt(sum(column**2 for column in self.state[entry : entry + 4]))
         if (bad := np.flatnonzero(np.abs(length - 1) > 0.25)).size:
-            raise InputError(f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1")
-        rows = np.flatnonzero(self.interval > 0)
+            raise InputError(
+                f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1; "
+                "check the columns, and that the sensor was not dead"
+            )
+        rows = np.flatnonzero((self.interval > 0) & ~self.hole)
         if rate is None or len(rows := rows[:: 1 + len(rows) // SAMPLE]) < 20:
             return
         now, then = (self.states_at(at, slice(entry, entry + 4)) for at in (rows, rows + 1))
@@ -199,27 +224,26 @@ class Readings:
                 )
 
     def check_motion(self, steps: Transitions, rows: np.ndarray, simulator: Simulator) -> None:
-        """Refuses angles and velocities that agree with each other, but with the simulator only as degrees."""
-        rates = self.layout.rates
-        wild = {
-            entry: (np.abs(steps.state[:, entry]) > 2 * np.pi) | (np.abs(steps.state[:, rates[entry]]) > 30)
-            for entry in self.layout.hinges
-            if entry in rates and entry not in self.vouched
-        }
-        suspects = [entry for entry, marks in wild.items() if marks.sum() >= 10]
-        for entry, converted in [
-            *((entry, list(wild)) for entry in suspects[:1]),
-            *((entry, [entry]) for entry in suspects),
-        ]:
-            picked = np.flatnonzero(wild[entry])
-            sample, unit = steps.select(picked[:: 1 + len(picked) // 200]), np.ones(len(self.state))
-            as_logged = _misfit(simulator, sample, unit, rates[entry])
-            unit[[*converted, *(rates[each] for each in converted)]] = DEGREE
-            if _misfit(simulator, sample, unit, rates[entry]) < min(0.55, as_logged - 0.2):
-                raise InputError(
-                    f"{self.place(rows[picked[0]], entry)}: this angle and its velocity fit the simulator far better "
-                    f"as degrees than as radians; give both the factor {DEGREE:.8f} under [logs.scale], or 1 if not"
-                )
+        """Refuses positions and velocities that agree with each other, but with the simulator only in another unit."""
+        rates, hinges = self.layout.rates, self.layout.hinges
+        speeds = {entry: np.abs(steps.state[:, rate]) for entry, rate in rates.items() if entry not in self.vouched}
+        angles = {e: (np.abs(steps.state[:, e]) > 2 * np.pi) | (x > 30) for e, x in speeds.items() if e in hinges}
+        lengths = {entry: speed > 10 for entry, speed in speeds.items() if entry not in hinges}
+        for wild, own, units in ((angles, "radians", {"degrees": DEGREE}), (lengths, "metres", LENGTH_UNITS)):
+            suspects = [entry for entry, marks in wild.items() if marks.sum() >= 10]
+            for entry, converted in [*((e, list(wild)) for e in suspects[:1]), *((e, [e]) for e in suspects)]:
+                picked = np.flatnonzero(wild[entry])
+                sample = steps.select(picked[:: 1 + len(picked) // 200])
+                scaled = np.isin(np.arange(len(self.state)), [*converted, *(rates[each] for each in converted)])
+                misfits = {
+                    name: _misfit(simulator, sample, np.where(scaled, factor, 1), rates[entry])
+                    for name, factor in ({own: 1} | units).items()
+                }
+                if misfits[best := min(units, key=misfits.__getitem__)] < min(0.55, misfits[own] - 0.2):
+                    raise InputError(
+                        f"{self.place(rows[picked[0]], entry)}: this and its velocity fit the simulator far better as "
+                        f"{best} than as {own}; give both the factor {units[best]:.7g} under [logs.scale], or 1 if not"
+                    )
 
 
 def onward(column: np.ndarray) -> np.ndarray:

@@ -1,18 +1,17 @@
 """From timed rows to steps of one control period, none of which spans a hole or a reset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import Simulator
+from safeshift.data.breaks import Stretches, make_continuous, stretches_of
 from safeshift.data.readings import Readings, onward
+from safeshift.data.ticks import LEAST_ROWS_PER_TICK, SAME_RATE, in_phase
 
-TURN = 2 * np.pi
-LONGEST_INTERVAL = 1.75
-"""As a multiple of the control period, or of a slower log's usual interval. A longer one is a hole."""
-LONGEST_GLITCH = 3
 OVERRUN = 0.25
 """How far, in periods, the last step may reach past the last row, so that jitter costs no step."""
 
@@ -23,12 +22,14 @@ class Recorded:
 
     stretches: Episodes
     fresh: np.ndarray
-    """Whether each stretch begins an episode."""
+    """Whether each stretch begins a recording, or follows a reset."""
     missed: np.ndarray
     """The steps lost in the hole before each."""
     wrapped: dict[int, float]
     """For each angle that the logs wrap, the middle of the range that they keep it in."""
     notes: list[str]
+    period: float | None
+    """In seconds: the simulator's, or else the usual interval of logs that have a clock."""
 
     @staticmethod
     def join(parts: list["Recorded"]) -> "Recorded":
@@ -40,138 +41,127 @@ class Recorded:
             np.concatenate([part.missed for part in parts]),
             {entry: middle for part in parts for entry, middle in part.wrapped.items()},
             [note for part in parts for note in part.notes],
+            next((part.period for part in parts if part.period), None),
         )
 
 
-def resampled(readings: Readings, simulator: Simulator | None, fell: np.ndarray | None = None) -> Recorded:
-    """States are interpolated, and actions averaged over each period. `fell` marks recordings that terminated."""
-    table, period = readings.table, readings.layout.period or 1
-    hole = readings.interval > LONGEST_INTERVAL * np.maximum(readings.usual_interval, period)
-    wrapped = _make_continuous(readings)
-    reset = _resets(readings, ~hole & ~table.last, simulator)
-    # A state that jumps twice within a few rows was misread, and nothing was reset.
-    jumps = np.flatnonzero(reset)
-    for out, back in zip(
-        *(jumps[side][np.diff(jumps) <= LONGEST_GLITCH] for side in (slice(-1), slice(1, None))), strict=True
-    ):
-        hole[out : back + 1], reset[out : back + 1] = True, False
-    first = np.flatnonzero(table.first | np.roll(hole | reset, 1))
-    last = np.append(first[1:], len(hole)) - 1
-    episode = np.cumsum(table.first | np.roll(reset, 1))[first]
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Each row's time in control periods, from the start of its stretch."""
 
-    # All stretches go on one axis, in periods, each from a whole number.
-    clock = (readings.time - np.repeat(readings.time[first], last - first + 1)) / period
-    # Rounding in the time stamps must not blur rows that were logged on the period.
-    clock = np.where(
-        np.abs(clock - clock.round()) < np.minimum(0.1 * readings.usual_interval / period, 1e-3), clock.round(), clock
-    )
-    counts = (clock[last] + OVERRUN).astype(int)
-    lengths = np.bincount(np.cumsum(table.first)[first], counts)[1:]
-    if not lengths.all():
-        row = np.flatnonzero(table.first)[lengths.argmin()]
-        raise InputError(f"{table.place(row, 0)}: the episode from here has no unbroken control period of {period:g} s")
-    origin = np.cumsum(counts + 2) - counts - 2
-    clock += np.repeat(origin, last - first + 1)
-    first, last, episode, origin, counts = (x[counts > 0] for x in (first, last, episode, origin, counts))
+    readings: Readings
+    stretches: Stretches
+    clock: np.ndarray
 
-    owner = np.repeat(np.arange(len(counts)), counts + 1)
-    ends = np.cumsum(counts + 1) - 1
-    grid = np.arange(len(owner)) - (ends - counts - origin)[owner]
-    row = np.minimum(np.searchsorted(clock, grid, "right") - 1, last[owner] - 1)
-    span = onward(clock)
-    part = (grid - clock[row]) / np.maximum(span[row], 1e-9) * (span[row] > 0)
-    step = np.delete(np.arange(len(grid)), ends)
+    @staticmethod
+    def of(readings: Readings, stretches: Stretches) -> "Timeline":
+        began = np.repeat(readings.time[stretches.first], stretches.last - stretches.first + 1)
+        return Timeline(readings, stretches, (readings.time - began) / (readings.layout.period or 1))
 
-    state, between = np.empty((len(grid), len(readings.state)), order="F"), np.flatnonzero(part)
-    for entry, column in enumerate(readings.state):
-        state[:, entry] = column[row]
-        state[between, entry] = (1 - part[between]) * state[between, entry] + part[between] * column[row[between] + 1]
-    for entry in readings.layout.quaternions:
-        state[:, entry : entry + 4] /= np.linalg.norm(state[:, entry : entry + 4], axis=1, keepdims=True)
-    state = np.ascontiguousarray(state)
-    action = np.empty((len(step), len(readings.action)))
-    held = clock[row[step] + 1] >= grid[step] + 1
-    for index, column in enumerate(readings.action):
-        area = np.where(table.last, 0, column) * span
-        impulse = (np.cumsum(area) - area)[row] + part * area[row]
-        action[:, index] = np.where(held, column[row[step]], np.diff(impulse)[step])
+    @cached_property
+    def intervals(self) -> np.ndarray:
+        """The usual one between the rows of each stretch."""
+        return self.readings.usual_interval[self.stretches.first] / (self.readings.layout.period or 1)
 
-    ended, nothing = np.isin(step + 1, ends), np.zeros(len(step))
-    terminated = np.zeros(len(step), bool)
-    if fell is not None:
-        terminated[ended] = table.last[last] & fell[np.cumsum(table.first)[last] - 1]
-    steps = Transitions(
-        state[step], action, state[step + 1], nothing, nothing, terminated, ended & ~terminated, nothing > 0
-    )
+    def rows(self, stretch: int | np.integer) -> slice:
+        return slice(self.stretches.first[stretch], self.stretches.last[stretch] + 1)
+
+    @cached_property
+    def action_changed(self) -> np.ndarray:
+        table = self.readings.table
+        changed = np.roll(np.any([onward(column) != 0 for column in self.readings.action], axis=0), 1) & ~table.last
+        changed[self.stretches.first] = False
+        return changed
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The whole steps of each stretch."""
+        return np.maximum(self.clock[self.stretches.last] + OVERRUN, 0).astype(int)
+
+    def missed(self, counts: np.ndarray) -> np.ndarray:
+        """The steps between each stretch and the one before, if those have `counts` steps."""
+        (first, last, fresh, _), time = self.stretches, self.readings.time / (self.readings.layout.period or 1)
+        begins, ends = time[first] - self.clock[first], time[last] - self.clock[last] + counts
+        return np.where(fresh, 0, np.clip((begins - np.roll(ends, 1)).round(), 0, 2**40)).astype(int)
+
+    def axis(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The clock with all stretches end to end, and the whole number at which each begins."""
+        (first, last, *_), clock = self.stretches, self.clock
+        # Rounding in the time stamps must not blur rows that were logged on the period.
+        near = np.abs(clock - clock.round()) < np.repeat(np.clip(0.1 * self.intervals, 1e-9, 1e-3), last - first + 1)
+        origins = np.cumsum(counts + 3) - counts - 2
+        return np.where(near, clock.round(), clock) + np.repeat(origins, last - first + 1), origins
+
+    def steps(self, counts: np.ndarray) -> tuple[Transitions, np.ndarray]:
+        """So many steps of each stretch, and the row that each begins at.
+
+        States are interpolated, and actions averaged over each period.
+        """
+        readings, (clock, origins), kept = self.readings, self.axis(counts), counts > 0
+        first, last, origins, counts = (x[kept] for x in (*self.stretches[:2], origins, counts))
+        owner = np.repeat(np.arange(len(counts)), counts + 1)
+        ends = np.cumsum(counts + 1) - 1
+        grid = np.arange(len(owner)) - (ends - counts - origins)[owner]
+        row = np.maximum(np.minimum(np.searchsorted(clock, grid, "right") - 1, last[owner] - 1), first[owner])
+        span = onward(clock)
+        span[self.stretches.last] = 0
+        part = np.where(span[row] > 0, (grid - clock[row]) / np.maximum(span[row], 1e-9), 0)
+        step = np.delete(np.arange(len(grid)), ends)
+
+        state, between = np.empty((len(grid), len(readings.state)), order="F"), np.flatnonzero(part)
+        share, later = part[between], row[between] + 1
+        for entry, column in enumerate(readings.state):
+            state[:, entry] = column[row]
+            # Not a weighted sum, which would blur a reading that stays the same.
+            state[between, entry] += share * (column[later] - state[between, entry])
+            state[between[share == 1], entry] = column[later[share == 1]]
+        for entry in readings.layout.quaternions:
+            state[:, entry : entry + 4] /= np.linalg.norm(state[:, entry : entry + 4], axis=1, keepdims=True)
+        state = np.ascontiguousarray(state)
+        action = np.empty((len(step), len(readings.action)))
+        held = (clock + span)[row[step]] >= grid[step] + 1
+        for index, column in enumerate(readings.action):
+            area = np.where(readings.table.last, 0, column) * span
+            impulse = (np.cumsum(area) - area)[row] + part * area[row]
+            action[:, index] = np.where(held, column[row[step]], np.diff(impulse)[step])
+        nothing, never = np.zeros(len(step)), np.zeros(len(step), bool)
+        ended = np.isin(step + 1, ends)
+        return Transitions(state[step], action, state[step + 1], nothing, nothing, never, ended, never), row[step]
+
+
+def resampled(readings: Readings, simulator: Simulator | None) -> Recorded:
+    """Steps to learn from, each as long as the simulator's."""
+    table, wrapped = readings.table, make_continuous(readings)
+    timeline = Timeline.of(readings, stretches := stretches_of(readings, simulator))
+    for stretch in np.flatnonzero(timeline.intervals * LEAST_ROWS_PER_TICK <= 1):
+        own = timeline.rows(stretch)
+        timeline.clock[own] = in_phase(timeline.clock[own], timeline.action_changed[own], timeline.intervals[stretch])
+    counts, recording = timeline.counts, np.cumsum(table.first)[stretches.first] - 1
+    # A lone row that is marked as an end is an episode of one step, whose last state is not known.
+    brief = (np.bincount(recording, counts) == 0) & ~(table.last[table.first] & counts.any())
+    if brief.any():
+        raise too_brief(readings, np.flatnonzero(table.first)[brief.argmax()])
+    steps, rows = timeline.steps(counts)
     if simulator is not None:
-        readings.check_motion(steps, row[step], simulator)
-    fresh = np.diff(episode, prepend=0) > 0
-    gaps = (readings.time[first] - np.roll(readings.time[first] + counts * period, 1)) / period
-    missed = np.where(fresh, 0, np.maximum(gaps.round(), 1)).astype(int)
-    slow = np.flatnonzero(readings.usual_interval > 1.1 * period)
-    notes = [
-        f"Split the logs at {marks.sum():,} {kind}, the first after {table.place(int(marks.argmax()), column)}."
-        for kind, marks, column in (("holes or glitches", hole, 0), ("jumps of the state, taken for resets", reset, 1))
-        if marks.any()
-    ] + [
+        readings.check_motion(steps, rows, simulator)
+
+    kept = counts > 0
+    last_rows = np.flatnonzero(steps.truncated)
+    terminated = np.zeros(len(rows), bool)
+    # Loggers mark a fall on the step that led to it, or on the state that it left.
+    terminated[last_rows] = table.terminated[rows[last_rows]] | table.terminated[stretches.last[kept]]
+    fresh = np.diff(np.cumsum(stretches.fresh)[kept], prepend=0) > 0
+    missed = np.where(fresh, 0, np.maximum(np.diff(np.cumsum(timeline.missed(counts))[kept], prepend=0), 1))
+    notes = stretches.notes + [
         f"Interpolated between rows that are further apart than the control period, as at {table.place(at, 0)}."
-        for at in slow[:1]
+        for at in stretches.first[timeline.intervals > 1 + SAME_RATE][:1]
     ]
-    return Recorded(Episodes(steps), fresh, missed, wrapped, notes)
+    steps = steps._replace(terminated=terminated, truncated=steps.truncated & ~terminated)
+    return Recorded(Episodes(steps), fresh, missed, wrapped, notes, readings.layout.period)
 
 
-def _make_continuous(readings: Readings) -> dict[int, float]:
-    """Undoes wraps of angles and flips of quaternions, in place. Gives the middle of each wrapped angle's range."""
-    layout, state, first, wrapped = readings.layout, readings.state, readings.table.first, {}
-    start = np.maximum.accumulate(np.where(first, np.arange(len(first)), 0))
-
-    def since_start(marks: np.ndarray) -> np.ndarray:
-        before = np.cumsum(marks) - marks
-        return before - before[start]
-
-    for entry in layout.free_hinges:
-        # The velocity tells a wrap from a wheel that turned far.
-        surprise = onward(state[entry]) - (readings.expected_change(entry) if entry in layout.rates else 0)
-        turns = (surprise / TURN).round()
-        # A recording in which the angle spans more than a turn does not wrap it.
-        low, high = (
-            end.reduceat(state[entry], np.flatnonzero(first))[np.cumsum(first) - 1] for end in (np.minimum, np.maximum)
-        )
-        turns *= ~readings.table.last & (np.abs(surprise - TURN * turns) < 1.5) & (high - low < TURN + 0.1)
-        if turns.any():
-            wrapped[entry] = float(np.pi * np.round(np.median((low + high)[turns != 0]) / TURN))
-            state[entry] -= TURN * since_start(turns)
-    for entry in layout.quaternions:
-        parts = state[entry : entry + 4]
-        flips = since_start(np.sum([part * (part + onward(part)) for part in parts], axis=0) < 0) + (
-            parts[0][start] < 0
-        )
-        for part in parts:
-            part *= 1 - 2 * (flips % 2)
-    return wrapped
-
-
-def _resets(readings: Readings, unbroken: np.ndarray, simulator: Simulator | None) -> np.ndarray:
-    """Whether the state jumps after each row, far beyond what its velocity, or else the simulator, accounts for."""
-    rates, jumped = readings.layout.rates, np.zeros(len(unbroken), bool)
-    if not unbroken.any() or not (rates or simulator):
-        return jumped
-    sample = np.flatnonzero(unbroken)[:: 1 + len(unbroken) // 50_000]
-    for entry in rates or range(len(readings.state)):
-        position = readings.state[entry]
-        if rates:
-            speed, change = np.abs(readings.state[rates[entry]]), onward(position)
-            # A fast logger repeats a slow sensor's reading, and a coarse encoder moves in whole counts.
-            stale = np.maximum(readings.interval, readings.layout.period or 0)
-            count = np.quantile(moves, 0.1) if len(moves := np.abs(change[sample][change[sample] != 0])) > 3 else 0
-            reach = 3 * stale * np.maximum(np.maximum(speed, np.roll(speed, -1)), np.sqrt(np.mean(speed**2)))
-            surprise = np.abs(change - readings.expected_change(entry))
-            jumped |= surprise > reach + 8 * np.quantile(surprise[sample], 0.9) + 2 * count + 0.02
-        else:
-            change = np.abs(onward(position))
-            limit = max(8 * np.quantile(change[sample], 0.9), np.ptp(position) / 4)
-            if simulator is not None and (rows := np.flatnonzero((change > limit) & unbroken)).size:
-                action = np.stack([column[rows] for column in readings.action], axis=1)
-                simulated = simulator.step(readings.states_at(rows), action).next_state[:, entry]
-                jumped[rows] |= np.abs(simulated - position[rows + 1]) > 0.7 * change[rows]
-    return jumped & unbroken
+def too_brief(readings: Readings, row: int) -> InputError:
+    period = readings.layout.period or 1
+    return InputError(
+        f"{readings.table.place(row, 0)}: the episode from here has no unbroken control period of {period:g} s"
+    )

@@ -14,7 +14,7 @@ import polars as pl
 
 from safeshift.core.errors import InputError
 from safeshift.core.task import LARGEST_SIGNAL
-from safeshift.data.csv_header import Header, cells_of, folded, open_text, read_header
+from safeshift.data.csv_header import Header, cells_of, folded, is_comment, open_text, read_header
 from safeshift.data.files import kind_of, require_within_limits
 
 BLOCK = 8_000_000
@@ -22,6 +22,12 @@ BLOCK = 8_000_000
 COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 TRUTH = {"false": "0", "true": "1"}
 DATE = r"^\d{4}-\d\d-\d\d[ T]\d"
+END_MARKS = {
+    "terminated": ("terminated", "terminal", "terminals", "terminations"),
+    "truncated": ("truncated", "timeout", "timeouts", "truncations", "done", "dones"),
+}
+"""The names of columns that mark an episode's end. `done` may be either kind, so it vouches for no more."""
+UNMARKED = r"(?i)^(-?0+([.,]0*)?(e[-+]?\d+)?|false|no|none|nan)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +42,19 @@ class Table:
     """The file, row and column of a cell, in words."""
     text: Callable[[int, int], str]
     """A cell as the file has it."""
+    paths: Sequence[Path]
+    terminated: np.ndarray
+    truncated: np.ndarray
+    """Whether the file marks each row as an episode's end."""
+    resumed: np.ndarray
+    """Whether each row takes up an episode's number again, after other episodes' rows."""
 
     @property
     def last(self) -> np.ndarray:
         return np.roll(self.first, -1)
+
+    def path(self, row: int) -> Path:
+        return self.paths[np.searchsorted(self.file_starts, row, "right") - 1]
 
     def require_finite(self, column: int, rows: np.ndarray | bool = True) -> None:
         if (bad := np.flatnonzero(~(np.abs(self.columns[column]) < LARGEST_SIGNAL) & rows)).size:
@@ -102,6 +117,10 @@ def read_table(paths: Sequence[Path], names: Sequence[str], episode: str | None 
     recording = table.with_row_index().select(pl.col("index").min().over("file", "episode")).to_series().to_numpy()
     order: np.ndarray | slice = np.argsort(recording, kind="stable")
     files, lines = (table[name].to_numpy()[order] for name in ("file", "line"))
+    first = np.diff(recording[order].astype(int), prepend=-1) != 0
+    resumed = (np.diff(np.arange(len(first))[order], prepend=-1) != 1) & ~first
+    # Rows that keep taking turns are of several robots.
+    resumed &= (np.bincount(files, resumed) < np.bincount(files) / 3)[files]
     order = order if (recording[1:] < recording[:-1]).any() else slice(None)
     columns = [table.drop_in_place(f"value {index}").to_numpy(writable=True)[order] for index in range(len(names))]
 
@@ -115,17 +134,27 @@ def read_table(paths: Sequence[Path], names: Sequence[str], episode: str | None 
 
     return Table(
         columns,
-        first=np.diff(recording[order].astype(int), prepend=-1) != 0,
+        first=first,
         file_starts=np.flatnonzero(np.diff(files, prepend=-1)),
         place=lambda row, column: f"{paths[files[row]]}: row {lines[row]}, column {names[column]!r}",
         text=text,
+        paths=paths,
+        terminated=table["terminated"].to_numpy()[order],
+        truncated=table["truncated"].to_numpy()[order],
+        resumed=resumed,
     )
 
 
-def _chosen(values: Sequence[pl.Expr], episode: pl.Expr | None) -> list[pl.Expr]:
+def _chosen(values: Sequence[pl.Expr], episode: pl.Expr | None, header: Sequence[str]) -> list[pl.Expr]:
     numbers = [value.alias(f"value {index}") for index, value in enumerate(values)]
     label = pl.lit(0, pl.UInt64) if episode is None else pl.when(episode.is_not_null()).then(episode.hash())
-    return [*numbers, label.alias("episode"), pl.col("file", "line").cast(pl.Int32)]
+
+    def marked(names: tuple[str, ...]) -> pl.Expr:
+        cells = [pl.nth(index).cast(pl.String) for index, name in enumerate(header) if folded(name) in names]
+        return pl.any_horizontal(False, *(~cell.str.contains(UNMARKED).fill_null(True) for cell in cells))
+
+    marks = [marked(names).alias(kind) for kind, names in END_MARKS.items()]
+    return [*numbers, *marks, label.alias("episode"), pl.col("file", "line").cast(pl.Int32)]
 
 
 def _number(cell: pl.Expr, kind: pl.DataType) -> pl.Expr:
@@ -160,7 +189,7 @@ def _parquet_frames(paths: dict[int, Path], wanted: Wanted) -> Iterator[pl.DataF
             places = {"file": pl.lit(file), "line": pl.int_range(1, pl.len() + 1)}
             # Renamed, since the file may have a column of its own called `line`.
             scan = scan.select(pl.all().name.prefix("own "), **places)
-            yield scan.select(_chosen(values, None if episode is None else pl.nth(episode))).collect()
+            yield scan.select(_chosen(values, None if episode is None else pl.nth(episode), schema.names())).collect()
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{path} is not a readable Parquet file: {str(error).splitlines()[0]}") from error
 
@@ -175,7 +204,7 @@ class _Piece(NamedTuple):
 def _csv_frames(paths: dict[int, Path], wanted: Wanted) -> Iterator[pl.DataFrame]:
     for header, files in groupby(paths, lambda file: read_header(paths[file], wanted.required)):
         pieces, size = [], 0
-        for piece in (piece for file in files for piece in _pieces(file, paths[file], header.lines)):
+        for piece in (piece for file in files for piece in _pieces(file, paths[file], header)):
             pieces.append(piece)
             if (size := size + len(piece.text)) >= BLOCK:
                 yield _parsed(pieces, header, wanted, paths)
@@ -184,13 +213,18 @@ def _csv_frames(paths: dict[int, Path], wanted: Wanted) -> Iterator[pl.DataFrame
             yield _parsed(pieces, header, wanted, paths)
 
 
-def _pieces(file: int, path: Path, skipped: int) -> Iterator[_Piece]:
+def _pieces(file: int, path: Path, header: Header) -> Iterator[_Piece]:
     """Whole lines. Comments are left as empty lines, so that each row keeps its number."""
+
+    def uncommented(line: re.Match[str]) -> str:
+        return "" if is_comment(line[0], header.separator, len(header.names)) else line[0]
+
     with open_text(path) as lines:
-        line = 1 + len([*islice(lines, skipped)])
+        line = 1 + len([*islice(lines, header.lines)])
         while text := lines.read(BLOCK) + lines.readline(BLOCK):
             text += "\n" * (not text.endswith("\n"))
-            yield _Piece(file, line, count := text.count("\n"), COMMENT.sub("", text) if "#" in text else text)
+            count = text.count("\n")
+            yield _Piece(file, line, count, COMMENT.sub(uncommented, text) if "#" in text else text)
             line += count
 
 
@@ -243,4 +277,4 @@ def _parsed(pieces: list[_Piece], header: Header, wanted: Wanted, paths: dict[in
         values[0] = _number(
             pl.nth(indices[0]).str.to_datetime(time_unit="ns", time_zone="UTC", strict=False), pl.Datetime()
         )
-    return cells.select(_chosen(values, None if episode is None else pl.nth(episode)))
+    return cells.select(_chosen(values, None if episode is None else pl.nth(episode), header.names))

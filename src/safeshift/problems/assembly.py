@@ -19,7 +19,7 @@ from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
 from safeshift.data.copies import distinct
 from safeshift.data.logs import read_logs
-from safeshift.data.scoring import as_episodes, scored, within_horizon
+from safeshift.data.scoring import Logged, as_episodes, scored, within_horizon
 from safeshift.problems import symmetry
 from safeshift.problems.definition import Definition
 from safeshift.problems.simulators import actuator_limits, layout_for, limited, near, simulator_for, with_servos
@@ -42,6 +42,8 @@ class OwnProblem(BaseModel):
     functions: list[str] = []
     """Those that the user gave. An environment supplies the others."""
     wrapped: dict[int, float] = {}
+    logged_period: float | None = None
+    """In seconds: what the logs' clock showed, if the simulator has no period of its own."""
     policy_view: View = PLAIN
     dynamics_view: View = PLAIN
     reward_floor: float = 0.0
@@ -63,8 +65,8 @@ class Assembled:
     own: OwnProblem | None = None
     limits: ActionRange | None = None
     """The actuators' own. A controller's range may be narrower."""
-    uncut: Episodes | None = None
-    """The logs before they were cut to the horizon."""
+    logged: Logged | None = None
+    """What the files held, before it was cut to the horizon."""
     definition: Definition | None = None
     """That of a stored run's problem, as it was reopened."""
 
@@ -108,13 +110,12 @@ def assemble(
             f"the earlier run has another control_period than {definition.origin}; train anew on all the logs"
         )
     parts, first_states, notes, wrapped = [], [], [], dict(earlier.get("wrapped", ()))
+    logged, period = None, earlier.get("logged_period")
     if files and not isinstance(simulator, EpisodicEnv):
-        recorded = read_logs(files, layout, limits, simulator, spec.logs)
+        recorded = read_logs(files, layout, limits, simulator, spec.logs, period=period)
         wrapped, notes = wrapped | recorded.wrapped, list(recorded.notes)
-        own_logs, own_starts = as_episodes(
-            recorded, task_for(definition, simulator, wrapped, recorded.stretches.steps.state)
-        )
-        parts, first_states = [own_logs], [own_starts]
+        logged = as_episodes(recorded, task_for(definition, simulator, wrapped, recorded.stretches.steps.state))
+        parts, first_states, period = [logged.unbroken], [logged.starts], recorded.period
     if earlier.get("logs") is not None:
         steps = earlier["logs"].steps
         steps = steps._replace(terminated=steps.diverged, truncated=steps.ended)  # the present task decides anew
@@ -144,12 +145,13 @@ def assemble(
         spec=spec,
         functions=sorted(definition.functions),
         wrapped=wrapped,
+        logged_period=None if layout.period else period,
         policy_view=policy,
         dynamics_view=dynamics,
         reward_floor=_reward_floor(task, steps),
     )
     return Assembled(
-        Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits, whole
+        Problem(own.task(definition, simulator, starts), simulator, logs), layout, notes, starts, own, limits, logged
     )
 
 

@@ -11,12 +11,12 @@ STAKES = np.array([1, 0.9, 0.7, 0.5, 0.25, 0.1, 0.03, 0.01])
 STAKE_WEIGHTS = np.array([0.93] + [0.01] * 7)
 
 
-def upper_bound(values: np.ndarray, largest: float, repeats: float = 1.0) -> float:
-    """A one-sided 95% bound on the mean of independent values in [0, largest].
+def upper_bound(values: np.ndarray, largest: float, repeats: float = 1.0, risk: float = RISK) -> float:
+    """A one-sided bound on the mean of independent values in [0, largest], however often it is looked at.
 
     Bet against "the mean is at least m": each value multiplies the wealth by
     1 - stake + stake * (largest - value) / (largest - m). If the claim is true the expected wealth stays
-    at most 1, so by Markov's inequality it reaches 1 / RISK with probability at most RISK. The bound is
+    at most 1, so by Ville's inequality it ever reaches 1 / risk with probability at most `risk`. The bound is
     the least m that is rejected. `repeats` asks what it would be if each value had been seen that often.
     """
     headroom = np.maximum(1 - values / largest, 0)
@@ -24,14 +24,14 @@ def upper_bound(values: np.ndarray, largest: float, repeats: float = 1.0) -> flo
     def evidence(mean: float) -> float:
         factors = 1 - STAKES[:, None] + STAKES[:, None] * headroom / (1 - mean)
         with np.errstate(divide="ignore"):
-            return logsumexp(repeats * np.log(factors).sum(axis=1), b=STAKE_WEIGHTS) + np.log(RISK)
+            return logsumexp(repeats * np.log(factors).sum(axis=1), b=STAKE_WEIGHTS) + np.log(risk)
 
     highest = 1 - 1e-12
     return largest if evidence(highest) <= 0 else largest * brentq(evidence, 0, highest, xtol=1e-14)
 
 
-def lower_bound(values: np.ndarray, largest: float, repeats: float = 1.0) -> float:
-    return largest - upper_bound(largest - values, largest, repeats)
+def lower_bound(values: np.ndarray, largest: float, repeats: float = 1.0, risk: float = RISK) -> float:
+    return largest - upper_bound(largest - values, largest, repeats, risk)
 
 
 def ordinary_interval(values: np.ndarray) -> tuple[float, float] | None:

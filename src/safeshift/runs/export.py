@@ -1,7 +1,7 @@
 """A run's controller as one ONNX file, checked against the original, with a description of its inputs."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ import onnxruntime
 
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
+from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.core.writing import drafted
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs.directory import Run
-from safeshift.runs.evaluation import Evaluation
-from safeshift.runs.measurements import Which, deciding, measurements_of
+from safeshift.runs.measurements import Which, standing
 from safeshift.runs.onnx_graph import model_of
+from safeshift.runs.verdict import Evaluation
 
 MODEL, DESCRIPTION = "controller.onnx", "controller.json"
 SINGLE_DIFFERENCE = 2.5e-6
@@ -49,7 +50,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         model = model_of(controller, run.coverage, precision)
         if (difference := _difference(model, controller, run)) <= SINGLE_DIFFERENCE or single_precision:
             break
-    measurement = deciding(measurements_of(run.path), which)
+    measurement = standing(run.path, which)
     result = None if measurement is None else measurement.result
     simulated = (run.record.evidence or {}).get("chosen" if which == "trained" else "distilled")
     objection = run.objection
@@ -57,6 +58,8 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         objection = objection or "the distilled controller did not keep the budget without falling, even in simulation"
     if result is not None and result.verdict != "undecided":
         objection = None if result.verdict == "met" else f"on the real system, {result.reason}"
+    elif result is not None:
+        objection = _objection_to(result) or objection
 
     layout, actions = (
         run.record.layout or Layout.plain(controller.state_size, controller.actions.size),
@@ -82,7 +85,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         "computes_in": precision.__name__,
         "largest_difference": difference,
         "verdict": "undecided" if result is None else result.verdict,
-        "measured": None if result is None else asdict(result),
+        "measured": None if result is None else asdict(_without_places(result)),
         "simulated": simulated,
         "objection": objection,
     }
@@ -92,6 +95,23 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         (draft / MODEL).write_bytes(model.SerializeToString())
         (draft / DESCRIPTION).write_text(f"{text}\n", encoding="utf-8")
     return Exported(folder / MODEL, which, difference, result, simulated, objection)
+
+
+def _objection_to(undecided: Evaluation) -> str | None:
+    """Too few episodes for `violated` may still be no ground to deploy on."""
+    seen = f"in {undecided.episodes} episodes on the real system"
+    if undecided.cost_mean > undecided.budget:
+        return f"{seen}, the mean cost of {undecided.cost_mean:.3g} is over the budget of {undecided.budget:g}"
+    if (rate := undecided.failure_rate or 0) > MAX_FAILURE_RATE:
+        return f"{seen}, {rate:.0%} ended early"
+    return None
+
+
+def _without_places(result: Evaluation) -> Evaluation:
+    """An export travels, and the paths of the user's files should not."""
+    bare = {str(each): replace(each, places=()) for each in result.account}
+    notes = tuple(str(bare.get(note, note)) for note in result.notes)
+    return replace(result, account=tuple(bare.values()), notes=notes)
 
 
 def _difference(model: onnx.ModelProto, controller: PolicyController, run: Run) -> float:

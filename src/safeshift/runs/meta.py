@@ -17,9 +17,9 @@ from safeshift.methods.meta.model import MetaModel
 from safeshift.methods.meta.training import MetaMethod
 from safeshift.runs.checkpoints import Checkpoints
 from safeshift.runs.directory import EXTRAS, Run, RunRecord, read_checked, read_run
-from safeshift.runs.evaluation import Evaluation
 from safeshift.runs.portrait import portray_logs
 from safeshift.runs.training import OnProgress, Progress
+from safeshift.runs.verdict import Evaluation
 from safeshift.runs.writer import RunWriter
 
 

@@ -14,7 +14,6 @@ from safeshift.core.views import View
 from safeshift.methods.base import Trained
 from safeshift.models.coverage import Coverage
 from safeshift.models.diagnosis import velocity_errors
-from safeshift.runs.evaluation import Trials
 
 EPISODES = 4
 STATES = 500
@@ -50,5 +49,4 @@ def portray_logs(logs: Episodes, view: View, rng: np.random.Generator) -> dict[s
 
 
 def _cost_parts(episodes: Episodes, task: Task) -> dict[str, float]:
-    trials = Trials.of(episodes, task)
-    return dict(zip(trials.part_names, trials.cost_parts.mean(axis=0).tolist(), strict=True))
+    return {name: float(part.sum() / len(episodes)) for name, part in task.cost_parts(*episodes.steps[:3]).items()}

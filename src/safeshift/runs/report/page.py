@@ -11,7 +11,7 @@ import numpy as np
 from safeshift.core.errors import InputError, read_text
 from safeshift.methods.controllers import InverseController
 from safeshift.runs.directory import METRICS, Run
-from safeshift.runs.measurements import deciding, measurements_of
+from safeshift.runs.measurements import measurements_of, restarts_of, standing
 from safeshift.runs.meta import MetaRun
 from safeshift.runs.report import charts
 
@@ -30,8 +30,9 @@ def page_of(run: Run | MetaRun, video: str | None = None) -> str:
         record=run.record,
         evidence=evidence,
         measurements=measurements,
-        verdict=deciding(measurements, "trained"),
-        distilled_verdict=deciding(measurements, "distilled"),
+        verdict=standing(run.path, "trained"),
+        distilled_verdict=standing(run.path, "distilled"),
+        restarts=restarts_of(run.path),
         parts=parts,
         part_names=list(dict.fromkeys(name for each in parts.values() for name in each)),
         charts={"embedding": _embedding_of(run)} if isinstance(run, MetaRun) else _charts_of(run, evidence),

@@ -1,0 +1,137 @@
+"""The verdict from logs of real trials."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from safeshift.api.problems import ProblemName
+from safeshift.api.rules import under_rules
+from safeshift.api.runs import with_simulator
+from safeshift.core.errors import InputError
+from safeshift.core.layout import Layout
+from safeshift.core.protocols import Controller
+from safeshift.core.rollout import run_episodes
+from safeshift.core.seeds import generator
+from safeshift.data import datasets
+from safeshift.data.files import Patterns
+from safeshift.data.logs import LogFormat
+from safeshift.data.recordings import Reader, Recording, scored_recordings
+from safeshift.data.trial_files import find_trials
+from safeshift.methods.controllers import PolicyController
+from safeshift.problems.assembly import Assembled
+from safeshift.runs.account import entry
+from safeshift.runs.directory import Run
+from safeshift.runs.measurements import Which, is_writable
+from safeshift.runs.trials.assessment import Given, assess_campaign
+from safeshift.runs.trials.background import Background
+from safeshift.runs.verdict import Evaluation
+from safeshift.runs.writer import LOCK
+from safeshift.sims.gym import EpisodicEnv
+
+STARTS, SIMULATED_EPISODES = 200, 4
+
+
+def assess(
+    run: str | Path | Run,
+    *,
+    logs: Patterns = (),
+    trust_logs: bool = False,
+    problem: ProblemName | None = None,
+    restart: str | None = None,
+) -> Evaluation:
+    """The verdict from logs of the controller's trials on the real system, and from those that the run has kept.
+
+    `met` needs the logged actions to be the controller's, and copies of a trial count once, unless `trust_logs`.
+    `problem` has the rules to judge by; if they are not those of training, the result is kept apart. `restart` is
+    the reason, such as a repair, to leave the earlier trials and their verdict behind.
+    """
+    run, assembled, rules = Run.open(run), None, None
+    if restart is not None and not restart.strip():
+        raise InputError("give the reason for the restart, such as what was repaired")
+    if restart is not None and not is_writable(run.path):
+        raise InputError(f"{run.path} cannot be written, so it cannot keep a restart")
+    if run.record.kind != "adapted":
+        assembled, rules = under_rules(run.path, run.record, problem)
+        run = with_simulator(run, assembled)
+    elif problem is not None:
+        raise InputError(f"{run.path} was adapted, so its trials bring their own costs; leave out the problem")
+    background = _of_adapted(run) if assembled is None else _of_trained(run, assembled)
+    given = _read(logs, run, assembled, background)
+    controllers: dict[Which, Controller] = {"trained": run.controller}
+    if run.extras.get("distilled") is not None:
+        controllers["distilled"] = run.distilled
+    with FileLock(run.path / LOCK) if is_writable(run.path) else nullcontext():
+        return assess_campaign(run.path, controllers, background, rules, given, trust_logs, restart)
+
+
+def _of_adapted(run: Run) -> Background:
+    if (terms := run.extras.get("terms")) is None:
+        raise InputError(f"{run.path} does not record its horizon; adapt again to assess it")
+    controller = run.controller
+    assert isinstance(controller, PolicyController)
+    layout = run.record.layout or Layout.plain(controller.state_size, controller.actions.size)
+    return Background(terms, layout, controller.actions)
+
+
+def _of_trained(run: Run, assembled: Assembled) -> Background:
+    task, simulator, logs = assembled.problem.task, assembled.problem.simulator, assembled.problem.logs
+    own, layout, rng = assembled.own, assembled.layout, generator("inspection", 0)
+    known = Background(task.terms, layout, simulator.actions, logs=logs)
+    # An environment scores only its own steps, so what the user's functions leave out must be in the files.
+    if own is not None and not {"reward", "cost"} <= set(own.functions):
+        return known
+    known = replace(
+        known, task=task if own is None or "terminated" in own.functions else replace(task, terminated=None)
+    )
+    if isinstance(simulator, EpisodicEnv):
+        return known
+    starts = np.vstack([task.start(rng, STARTS), *([] if assembled.starts is None else [assembled.starts])])
+    model = simulator if (estimate := run.extras.get("estimate")) is None else estimate.simulator
+    return replace(
+        known,
+        model=lambda state, action: model.step(state, action).next_state,
+        sound=(logs or run_episodes(task, simulator, run.controller.act, starts[:SIMULATED_EPISODES])).steps,
+        starts=starts,
+        winding=tuple(index for index in layout.free_hinges if own is None or index not in own.wrapped),
+        knows_period=own is None or logs is None or bool(layout.period or own.logged_period),
+    )
+
+
+def _read(patterns: Patterns, run: Run, assembled: Assembled | None, known: Background) -> Given:
+    own = None if assembled is None else assembled.own
+    form = LogFormat() if own is None else own.spec.logs
+    found = find_trials(patterns, form.names(known.layout) if known.task else ["observations", "actions"])
+    if assembled is None or known.task is None:
+        recordings, notes = _read_scored(found.logs, known), list[str]()
+    else:
+        # Only a simulator that can be set can say whether a jump was a reset.
+        simulator = None if known.model is None else assembled.problem.simulator
+        name, period = (run.record.task, None) if own is None else (None, own.logged_period)
+        reader = Reader(known.layout, assembled.limits, simulator, form, name, period, known.terms.horizon)
+        recordings, notes = reader.read(found.logs)
+    recordings += [Recording.of_no_rows(x, len(known.layout.names), known.actions.size) for x in found.empty]
+    account = [
+        *entry("scored", "file", "were read", [1] * len(read := found.logs + found.empty), list(map(str, read))),
+        *entry("left out", "file", "were not a log of trials", [1] * len(found.others), list(map(str, found.others))),
+    ]
+    return Given(recordings, account, notes)
+
+
+def _read_scored(files: Sequence[Path], known: Background) -> list[Recording]:
+    parts = {file: datasets.read(file) for file in files}
+    for file, part in parts.items():
+        datasets.require_costs_within(file, part, known.terms.max_step_cost)
+        sizes = {
+            "observations": (part.steps.state, known.layout.names),
+            "actions": (part.steps.action, known.layout.actuators),
+        }
+        for key, (given, names) in sizes.items():
+            if given.shape[1] != len(names):
+                raise InputError(
+                    f"{file}: {key!r} has {given.shape[1]} columns, but the controller's have {len(names)}"
+                )
+    return [recording for file, part in parts.items() for recording in scored_recordings(file, part)]

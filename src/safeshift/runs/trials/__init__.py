@@ -1,0 +1,1 @@
+"""From logs of real trials to a verdict, with an account of all that was given."""
