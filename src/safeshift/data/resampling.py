@@ -82,7 +82,7 @@ class Timeline:
         """The steps between each stretch and the one before, if those have `counts` steps."""
         (first, last, fresh, _), time = self.stretches, self.readings.time / (self.readings.layout.period or 1)
         begins, ends = time[first] - self.clock[first], time[last] - self.clock[last] + counts
-        return np.where(fresh, 0, np.clip((begins - np.roll(ends, 1)).round(), 0, 2**40)).astype(int)
+        return ~fresh * (begins - np.roll(ends, 1)).round().clip(0, 2**40).astype(int)
 
     def axis(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The clock with all stretches end to end, and the whole number at which each begins."""
@@ -102,7 +102,8 @@ class Timeline:
         owner = np.repeat(np.arange(len(counts)), counts + 1)
         ends = np.cumsum(counts + 1) - 1
         grid = np.arange(len(owner)) - (ends - counts - origins)[owner]
-        row = np.maximum(np.minimum(np.searchsorted(clock, grid, "right") - 1, last[owner] - 1), first[owner])
+        row = np.searchsorted(clock, grid, "right") - 1
+        row = row.clip(max=last[owner] - 1).clip(min=first[owner])
         span = onward(clock)
         span[self.stretches.last] = 0
         part = np.where(span[row] > 0, (grid - clock[row]) / np.maximum(span[row], 1e-9), 0)
@@ -151,7 +152,7 @@ def resampled(readings: Readings, simulator: Simulator | None) -> Recorded:
     # Loggers mark a fall on the step that led to it, or on the state that it left.
     terminated[last_rows] = table.terminated[rows[last_rows]] | table.terminated[stretches.last[kept]]
     fresh = np.diff(np.cumsum(stretches.fresh)[kept], prepend=0) > 0
-    missed = np.where(fresh, 0, np.maximum(np.diff(np.cumsum(timeline.missed(counts))[kept], prepend=0), 1))
+    missed = ~fresh * np.diff(timeline.missed(counts).cumsum()[kept], prepend=0).clip(min=1)
     notes = stretches.notes + [
         f"Interpolated between rows that are further apart than the control period, as at {table.place(at, 0)}."
         for at in stretches.first[timeline.intervals > 1 + SAME_RATE][:1]
