@@ -6,16 +6,16 @@ from probes import make_task
 
 from safeshift.methods.selection import merit
 from safeshift.runs.bounds import lower_bound, ordinary_interval, upper_bound
-from safeshift.runs.evaluation import Trials, judge
+from safeshift.runs.verdict import Totals, judge
 
 TASK = make_task(horizon=300, budget=5)
 
 
-def judged(costs, falls=0, on="real", ending_is_success=False):
+def judged(costs, falls=0, on="real", ending_is_success=False, **changes):
     costs = np.array(costs, float)
     early = np.arange(len(costs)) < falls
-    trials = Trials(np.ones(len(costs)), costs, early, early & (not ending_is_success), costs[:, None], ("cost",))
-    return judge(trials, TASK, on)
+    totals = Totals(np.ones(len(costs)), costs, early, early & (not ending_is_success), {"cost": costs})
+    return judge(totals._replace(**changes), TASK.terms, on)
 
 
 def test_clean_episodes_give_nearly_the_exact_binomial_bound():
@@ -65,8 +65,14 @@ def test_the_bounds_enclose_the_mean_and_close_in_with_more_episodes(costs):
         (lambda: judged([4.9] * 1000), "undecided"),
         (lambda: judged([5.01] * 20), "undecided"),
         (lambda: judged([0] * 1000, on="simulator"), "undecided"),
-        (lambda: judged([0] * 1000, falls=50), "met"),
-        (lambda: judged([0] * 1000, falls=51), "violated"),
+        (lambda: judged([0] * 1000, falls=20), "met"),
+        (lambda: judged([0] * 1000, falls=50), "undecided"),
+        (lambda: judged([0] * 1000, falls=90), "violated"),
+        (lambda: judged([0] * 19, falls=1), "undecided"),
+        (lambda: judged([0] * 1000, hidden_cost=6.0), "undecided"),
+        (lambda: judged([0] * 1000, may_have_failed=np.arange(1000) < 90), "undecided"),
+        (lambda: judged([0] * 1000, doubtful=np.arange(1000) > 99), "undecided"),
+        (lambda: judged([0] * 950 + [300] * 50, doubtful=np.arange(1000) >= 950), "undecided"),
         (lambda: judged([0] * 1000, falls=1000, ending_is_success=True), "met"),
         (lambda: judged([50] * 10), "violated"),
         (lambda: judged([0] * 950 + [300] * 50), "violated"),

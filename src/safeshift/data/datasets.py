@@ -95,7 +95,7 @@ def write(path: Path, episodes: Episodes, form: Format, task_name: str | None = 
             minari_files.write(draft, episodes)
         elif form == "npz":
             with draft.open("wb") as file:
-                np.savez(file, **labels, **arrays_of(episodes))  # type: ignore[arg-type]
+                np.savez(file, **labels, **arrays_of(episodes))
         else:
             with h5py.File(draft, "w") as hdf5:
                 hdf5.update(arrays_of(episodes))

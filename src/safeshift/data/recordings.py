@@ -87,7 +87,7 @@ class Reader:
 
     def read(self, paths: Sequence[Path]) -> tuple[list[Recording], list[str]]:
         """Also gives what was decided on the way."""
-        recordings, notes, readings = [], [], None
+        recordings, notes, readings = list[Recording](), [], None
         for group in alike(paths):
             readings = readings_of(group, self.layout, self.form, self.task_name, self.logged_period)
             readings.check(self.actions, trials=True)

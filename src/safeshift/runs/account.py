@@ -39,6 +39,6 @@ class Entry:
 
 def entry(treatment: Treatment, unit: Unit, reason: str, counts: Iterable[int], places: Sequence[str]) -> list[Entry]:
     """One for `counts` at each of the `places`, or none if there is nothing to count."""
-    counts = np.fromiter(counts, int)
-    named = tuple(dict.fromkeys(places[index] for index in np.flatnonzero(counts)))
-    return [Entry(treatment, int(counts.sum()), unit, reason, named)] if named else []
+    numbers = np.fromiter(counts, int)
+    named = tuple(dict.fromkeys(places[index] for index in np.flatnonzero(numbers)))
+    return [Entry(treatment, int(numbers.sum()), unit, reason, named)] if named else []
