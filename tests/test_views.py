@@ -1,11 +1,13 @@
 """Angles and quaternions as networks see them, and what is inferred of a model's state."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import TINY_GROUNDED
-from robots import ARM, record, write_logs
+from robots import ARM, record, write_logs, write_problem
 
 import safeshift
 from safeshift.api.problems import Source
@@ -116,10 +118,42 @@ def test_a_model_with_includes_meshes_free_and_ball_joints_and_actuator_state(dr
     [
         (lambda s, a, n: n[:, 2] > 1, (0, 1)),
         (lambda s, a, n: n[:, 1] > 30, (0,)),
-        (lambda s, a, n: np.hypot(n[:, 0] - 3, n[:, 1] - 4) < 0.5, ()),
+        (lambda s, a, n: np.hypot(n[:, 0] - 3, n[:, 1] - 4) < 0.01, ()),
+        (lambda s, a, n: {"post": abs(n[:, 1] - 70.123) < 1e-6}, (0,)),
+        (lambda s, a, n: np.linalg.norm(n[:, :2] - [3, 4], axis=1) < 0.01, ()),
+        (lambda s, a, n: np.linalg.norm((n - s)[:, :2], axis=1) > 1, (0, 1)),
+        (lambda s, a, n: n.T[2] > np.ones(n.shape[0]), (0, 1)),
+        (lambda s, a, n: abs(n[:, 0] - s[:, 1] - 7) < 1e-6, ()),
+        (lambda s, a, n: n[:, 0] * (n[:, 2] > 1e3) > 1, (1,)),
+        (lambda s, a, n: np.full(len(n), n[n[:, 2] > 1e9, 0].sum() > 1), ()),
+        (lambda s, a, n: np.array([math.hypot(x - 3, y - 4) < 0.01 for x, y in n[:, :2]]), ()),
+        (lambda s, a, n: np.array([row[2] > 30 and row[1] == 7 for row in n]), (0,)),
+        (lambda s, a, n: np.array([float(x) == 3 for x in n[:, 0]]), ()),
     ],
 )
 def test_a_policy_sees_its_place_if_a_hazard_lies_far_from_the_logs(drone, cost, ignored):
     source = Source.of(drone[1](cost))
     task = source.assembled(source.files(), None).problem.task
     assert (task.policy_view.ignore, task.dynamics_view.ignore) == (ignored, (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("thing", "ignored"),
+    [
+        ('<geom type="plane" size="0 0 1" pos="0 0 -99"/>', (0, 1)),
+        ('<geom size="0.05" pos="40 30 0" contype="0" conaffinity="0"/>', (0, 1)),
+        ('<geom size="0.05" pos="40 30 0"/>', ()),
+    ],
+)
+def test_a_policy_sees_its_place_if_it_could_hit_something(drone, tmp_path, thing, ignored):
+    file = tmp_path / "model/drone.xml"
+    file.write_text(file.read_text().replace("</mujoco>", f"<worldbody>{thing}</worldbody></mujoco>"))
+    source = Source.of(drone[1]())
+    assert source.assembled(source.files(), None).problem.task.policy_view.ignore == ignored
+
+
+@pytest.mark.parametrize(("limit", "angles"), [(np.inf, (0,)), (100, ())])
+def test_a_policy_counts_turns_if_many_of_them_cost(tmp_path, limit, angles):
+    task = f"def reward(s, a, n): return n[:, 2]\ndef cost(s, a, n): return abs(n[:, 0]) > float('{limit}')"
+    source = Source.of(write_problem(tmp_path, task))
+    assert source.assembled(source.files(), None).problem.task.policy_view.angles == angles

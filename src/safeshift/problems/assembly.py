@@ -204,7 +204,7 @@ def _views(
     if isinstance(simulator, EpisodicEnv):
         policy = View(tuple(range(simulator.observation_size, simulator.state_size)))
     else:
-        policy = symmetry.policy_view(task, dynamics, steps, rng)
+        policy = symmetry.policy_view(task, definition.functions, simulator, dynamics, steps, rng)
     if ignores is not None:
         if not set(ignores) < set(range(len(layout.names))) or set(ignores) & set(policy.factors.ravel()):
             raise InputError(

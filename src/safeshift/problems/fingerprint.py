@@ -14,6 +14,7 @@ SIGNALS = ("reward", "cost", "terminated")
 SCALES = (0, 0, 0.3, 1, 3, 10, 30, 100, 1000)
 """How far probes lie from ordinary steps, in standard deviations."""
 ROWS_PER_SCALE = 128
+ROWS = len(SCALES) * ROWS_PER_SCALE
 ROWS_AT_ONCE = 32
 """Few, since all rows of a call that raises are lost."""
 HALVINGS = 14
@@ -35,7 +36,7 @@ class Fingerprint(NamedTuple):
     def of(functions: Functions, problem: Problem, state_size: int) -> "Fingerprint":
         """On ordinary steps, widely perturbed ones, and pairs on either side of where a cost or an end begins."""
         rng = generator("inspection", 0)
-        steps = _perturbed(_ordinary(problem, state_size, rng), state_size, rng)
+        steps = perturbed(_ordinary(problem, state_size, rng), state_size, rng)
         blank = Fingerprint(steps, state_size, np.empty(0))
         results, edges = blank.taken(functions), []
         for name in ("cost", "terminated"):
@@ -88,19 +89,18 @@ class Fingerprint(NamedTuple):
 
 
 def _ordinary(problem: Problem, size: int, rng: np.random.Generator) -> np.ndarray:
-    count = len(SCALES) * ROWS_PER_SCALE
     if (logs := problem.logs) is not None:
-        state, action, next_state = logs.steps.select(rng.integers(len(logs.steps.state), size=count))[:3]
+        state, action, next_state = logs.steps.select(rng.integers(len(logs.steps.state), size=ROWS))[:3]
     else:
         state, actions = problem.task.start(rng, 4), problem.simulator.actions
         action = actions.to_physical(state, rng.normal(0, 0.3, (len(state), actions.size)))
         next_state = problem.simulator.step(state, action).next_state
-    return np.resize(np.c_[state[:, :size], action, next_state[:, :size]], (count, 2 * size + action.shape[1]))
+    return np.c_[state[:, :size], action, next_state[:, :size]]
 
 
-def _perturbed(steps: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Most rows move in few entries, so that one limit does not mask the others."""
-    scales = np.repeat(SCALES, ROWS_PER_SCALE)[:, None]
+def perturbed(steps: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """ROWS rows like a Fingerprint's `steps`. Most move in few entries, so that one limit does not mask the others."""
+    steps, scales = np.resize(steps, (ROWS, steps.shape[1])), np.repeat(SCALES, ROWS_PER_SCALE)[:, None]
     parts = np.c_[steps[:, :-size], steps[:, -size:] - steps[:, :size]]
     moves = rng.random(parts.shape) < (1 / parts.shape[1]) ** rng.random((len(parts), 1))
     shift = np.where(moves, scales * (parts.std(axis=0) + 0.01) * rng.normal(size=parts.shape), 0)

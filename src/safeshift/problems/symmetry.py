@@ -1,5 +1,6 @@
-"""Finding, by trial, the entries of the state that the motion or the task does not depend on."""
+"""Finding the entries of the state that the motion or the task does not depend on."""
 
+import mujoco
 import numpy as np
 
 from safeshift.core.episodes import Transitions
@@ -8,6 +9,8 @@ from safeshift.core.layout import Layout
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 from safeshift.core.views import View
+from safeshift.problems.fingerprint import SIGNALS, Functions, perturbed
+from safeshift.problems.tracing import unread_by
 from safeshift.sims.layouts import level_positions, repeating_angles
 from safeshift.sims.mujoco import MujocoSimulator
 
@@ -28,33 +31,42 @@ def dynamics_view(simulator: Simulator, layout: Layout, steps: Transitions, rng:
     return View(tuple(ignore), tuple(repeating_angles(simulator.model)), tuple(layout.quaternions))
 
 
-def policy_view(task: Task, dynamics: View, steps: Transitions, rng: np.random.Generator) -> View:
-    """A policy is spared only what neither the motion nor the task depends on."""
+def policy_view(
+    task: Task, functions: Functions, simulator: Simulator, dynamics: View, steps: Transitions, rng: np.random.Generator
+) -> View:
+    """A policy is spared only what neither the motion nor the task depends on. `functions` are the user's own."""
     steps = steps.select(rng.integers(len(steps.state), size=TASK_TRIALS))
 
-    def is_blind_to(shift: np.ndarray, base: np.ndarray | float = 0.0) -> bool:
+    def is_blind_to(shift: np.ndarray) -> bool:
         try:
-            one, other = (task.score(steps.state + x, steps.action, steps.next_state + x) for x in (base, base + shift))
-        except InputError:  # as for a cost that grows with the distance
+            one, other = (task.score(steps.state + x, steps.action, steps.next_state + x) for x in (0, shift))
+        except InputError:  # as for a cost that grows with the angle
             return False
         return all(np.allclose(a, b, rtol=1e-6, atol=1e-6 * np.abs(a).max()) for a, b in zip(one, other, strict=True))
 
-    # From shifted places too, since a hazard may lie off the logged path in two directions.
-    ignore = [
-        entry
-        for entry in dynamics.ignore
-        if all(
-            is_blind_to(_shifts(steps.state, [entry], rng), _shifts(steps.state, [*moved], rng))
-            for moved in ((), dynamics.ignore)
-        )
-    ]
-    turns = 2 * np.pi * rng.choice([-2, -1, 1, 2], (TASK_TRIALS, 1))
-    angles = [entry for entry in dynamics.angles if is_blind_to(turns * np.eye(steps.state.shape[1])[entry])]
-    return View(tuple(ignore), tuple(angles), dynamics.quaternions)
+    ignore = set() if isinstance(simulator, MujocoSimulator) and _has_obstacles(simulator) else set(dynamics.ignore)
+    size = steps.state.shape[1]
+    # Far from the logs too, since a function may take a branch only there.
+    probes = np.split(perturbed(np.hstack(steps[:3]), size, rng), [size, -size], axis=1)
+    for name in SIGNALS:
+        if ignore and name in functions:
+            ignore = unread_by(functions[name], ignore, *probes)
+    turns = 2 * np.pi * np.round(_shifts(steps.state, [*dynamics.angles], rng))
+    angles = [entry for entry in dynamics.angles if is_blind_to(turns * np.eye(size)[entry])]
+    return View(tuple(sorted(ignore)), tuple(angles), dynamics.quaternions)
+
+
+def _has_obstacles(simulator: MujocoSimulator) -> bool:
+    """Whether a body could meet anything but a plane or itself, which random shifts would seldom hit."""
+    model = simulator.model
+    solid = (model.geom_contype | model.geom_conaffinity) != 0
+    solid[np.r_[model.pair_geom1, model.pair_geom2]] = True
+    bodies = model.geom_bodyid[solid & (model.geom_type != int(mujoco.mjtGeom.mjGEOM_PLANE))]
+    return len(set(model.body_treeid[bodies])) > 1
 
 
 def _shifts(state: np.ndarray, entries: list[int], rng: np.random.Generator) -> np.ndarray:
-    """From centimetres to hundreds of metres, either way."""
+    """From hundredths to hundreds, of metres or turns, either way."""
     shift, shape = np.zeros(state.shape), (len(state), len(entries))
     shift[:, entries] = rng.choice([-1, 1], shape) * 10 ** rng.uniform(-1.5, 2.5, shape)
     return shift

@@ -1,0 +1,65 @@
+"""Which entries of the state a task's function reads. No number of trials could rule out a small hazard."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from safeshift.core.errors import InputError
+
+
+@dataclass(eq=False)
+class _Traced(NDArrayOperatorsMixin):
+    """Part of a batch of states. Any use but indexing, or taking an entry's change, counts as reading all of it."""
+
+    values: np.ndarray
+    entries: np.ndarray
+    """The entry of the state that each value comes from."""
+    unread: set[int]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self.unread.difference_update(np.unique(self.entries).tolist())
+        return np.array(self.values, dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        part = replace(self, values=self.values[index], entries=self.entries[index])
+        if not part.entries.size:  # a mask that would select something in other states
+            return np.asarray(self)[index]
+        return part if np.isin(part.entries, list(self.unread)).any() else part.values.copy()
+
+    def __sub__(self, other: Any) -> Any:
+        if isinstance(other, _Traced) and np.array_equal(self.entries, other.entries):
+            return self.values - other.values
+        return np.subtract(self, other)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy would take such as __array_struct__ before __array__
+            raise AttributeError(name)
+        if name == "T":
+            return replace(self, values=self.values.T, entries=self.entries.T)
+        return getattr(self.values if name in ("shape", "ndim", "dtype") else np.asarray(self), name)
+
+
+def unread_by(
+    function: Callable[..., Any],
+    entries: Collection[int],
+    state: np.ndarray,
+    action: np.ndarray,
+    next_state: np.ndarray,
+) -> set[int]:
+    """Those of `entries` that `function` uses at most for their change in a step. Empty if it cannot be followed."""
+    unread, columns = set(entries), np.broadcast_to(np.arange(state.shape[1]), state.shape)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # no task was written for the strangest of these steps
+            result = function(_Traced(state, columns, unread), action, _Traced(next_state, columns, unread))
+    except InputError:
+        return set()
+    for part in result.values() if isinstance(result, Mapping) else [result]:
+        np.asarray(part)  # to return an entry is to read it
+    return unread
