@@ -16,7 +16,6 @@ import safeshift
 from safeshift.api.rules import under_rules
 from safeshift.core.errors import InputError
 from safeshift.runs.directory import read_record
-from safeshift.runs.rules import edited_since_training
 
 # Each limit comes by another road.
 READING = """
@@ -29,7 +28,7 @@ HERE = pathlib.Path(__file__).parent
 LIMITS = [
     6.0,
     limits.TOP,
-    json.loads((HERE / "limits.json").read_text()),
+    json.loads((HERE / "limits.json").read_text())["top"],
     float((HERE.parent / "site.txt").read_text()),
     float(os.environ.get("TOP_SPEED", 6)),
     mujoco.MjModel.from_xml_path(str(HERE / "fence.xml")).numeric_data[0],
@@ -43,14 +42,16 @@ def cost(state, action, next_state):
     return np.abs(next_state[:, 3]) > min(*LIMITS, np.loadtxt(HERE / ("lazy" + ".txt")))
 """
 FILES = {
-    "lib/limits.py": "TOP = 6.0",
-    "limits.json": "6.0",
+    "lib/limits.py": "import pathlib\nTOP = min(6.0, float(pathlib.Path(__file__).with_name('top').read_text()))",
+    "lib/top": "6.0",
+    "limits.json": '{"top": 6.0, "token": "open sesame"}',
     "../site.txt": "6.0",
     "fence.xml": '<mujoco><custom><numeric name="top" data="6.0"/></custom></mujoco>',
     "zones/a": "6.0",
     "lazy.txt": "6.0",
 }
-KEPT = ["task.py", *FILES]
+MODULES = ["task.py", "lib/limits.py"]
+DATA = [name for name in FILES if name not in MODULES]
 
 
 def train(problem, out, **keys):
@@ -101,7 +102,7 @@ def test_untouched_rules_are_those_of_training_wherever_they_lie(original, home)
         assert (given.origin, given.sha256, given.notes) == ("trained", rules.sha256, ())
 
 
-@pytest.mark.parametrize("name", KEPT)
+@pytest.mark.parametrize("name", MODULES)
 def test_after_an_edit_in_the_users_folder_the_runs_copy_judges_unless_the_problem_is_given(name, home):
     trained = judged(home / "run")[0]
     edit(home / name)
@@ -114,11 +115,26 @@ def test_after_an_edit_in_the_users_folder_the_runs_copy_judges_unless_the_probl
     assert given.sha256 != trained.sha256
 
 
-@pytest.mark.parametrize("name", KEPT)
+@pytest.mark.parametrize("name", DATA)
+def test_an_edit_to_a_data_file_is_named(name, home):
+    edit(home / name)
+    for problem, origin in ((None, "changed"), (home / "problem.toml", "given")):
+        rules, cost = judged(home / "run", problem)
+        assert (rules.origin, cost) == (origin, 1)
+        assert f"file {name} is not as it was" in rules.notes[0]
+
+
+def test_a_run_copies_modules_and_no_file_that_they_read(original):
+    run = original / "run"
+    assert {file.relative_to(run / "code/task").as_posix() for file in run.glob("code/**/*.*")} == {*MODULES}
+    assert not any(b"sesame" in file.read_bytes() for file in run.rglob("*") if file.is_file())
+    assert set(read_record(run).provenance.reads) == {*DATA}
+
+
+@pytest.mark.parametrize("name", MODULES)
 def test_an_edit_in_the_runs_copy_is_named(name, home):
     edit(home / "run/code/task" / name)
-    kept = os.path.normpath(f"code/task/{name}")
-    assert edited_since_training(home / "run", read_record(home / "run")) == [kept]
+    kept = f"code/task/{name}"
     rules = judged(home / "run")[0]
     assert rules.origin == "changed"
     assert kept in rules.notes[0]
@@ -133,12 +149,21 @@ def test_an_environment_variable_is_noticed_if_it_changes_the_results(home, monk
     assert judged(home / "run")[0].origin == "trained"
 
 
-def test_a_moved_run_and_a_new_file_leave_the_rules_as_they_were(home, tmp_path):
-    (home / "zones/b").write_text("2")
-    rules, cost = judged(home / "run")
-    assert (rules.origin, cost) == ("trained", 0)
+def test_a_file_that_a_search_newly_finds_or_no_longer_finds_is_named(home):
+    (home / "zones/a").unlink()
+    (home / "zones/b").write_text("7")  # neither changes a result
+    rules = judged(home / "run")[0]
+    assert (rules.origin, "zones/a" in rules.notes[0], "zones/b" in rules.notes[1]) == ("changed", True, True)
+
+
+def test_a_moved_run_needs_the_problem_or_the_data_files_beside_its_code(home, tmp_path):
     run = shutil.move(home / "run", tmp_path / "moved")
-    shutil.rmtree(home.parent)
+    with pytest.raises(InputError, match=r"lib/top.*keeps no data files"):
+        judged(run)
+    assert judged(run, home / "problem.toml")[0].origin == "trained"
+    for name in DATA:
+        (run / "code/task" / name).parent.mkdir(exist_ok=True)
+        shutil.move(home / name, run / "code/task" / name)
     rules, cost = judged(run)
     assert (rules.origin, rules.notes, cost) == ("trained", (), 0)
 
@@ -182,7 +207,7 @@ def test_a_problem_defined_in_python_is_known_by_its_results_and_keeps_the_runs_
     assert judged(run, defined(home, 6.01))[0] == others[0]
 
 
-def test_files_in_the_working_folder_files_that_are_not_kept_and_noise(tmp_path, monkeypatch):
+def test_files_in_the_working_folder_hidden_files_far_modules_and_noise(tmp_path, monkeypatch):
     home = tmp_path / "a/arm"
     far, secret = tmp_path / "far_module.py", home / ".env"
     head = f"import far_module, near_module, numpy\nTOP = numpy.loadtxt('top.txt') + numpy.loadtxt({str(secret)!r})\n"
@@ -194,13 +219,10 @@ def test_files_in_the_working_folder_files_that_are_not_kept_and_noise(tmp_path,
         monkeypatch.syspath_prepend(folder)
     monkeypatch.setitem(sys.modules, "near_module", __import__("near_module"))
     run = train("problem.toml", home / "run")
-    assert sorted(read_record(run).provenance.files) == ["task/near_module.py", "task/task.py", "task/top.txt"]
-    monkeypatch.chdir(tmp_path)
-    edit(home / "top.txt")
-    rules, cost = judged(run)
-    assert (rules.origin, cost, Path.cwd()) == ("trained", 0, tmp_path)
-    for file in (far, secret):
-        edit(file, "0", "0.0")
+    assert sorted(read_record(run).provenance.files) == ["task/near_module.py", "task/task.py"]
+    assert judged(run)[0].origin == "trained"
+    for file in (far, secret, home / "top.txt"):
+        edit(file, "0", "00")
         rules = judged(run)[0]
         assert (rules.origin, file.name in " ".join(rules.notes)) == ("changed", True)
 

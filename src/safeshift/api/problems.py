@@ -21,7 +21,6 @@ from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import layout_for, limited, simulator_for
 from safeshift.runs.directory import CODE, INPUTS, RunRecord, read_checked
-from safeshift.runs.rules import departures
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.supplied import Supplied
 
@@ -148,28 +147,16 @@ def original_of(path: Path, record: RunRecord) -> Path:
 
 
 def _kept_definition(path: Path, record: RunRecord) -> Definition:
-    """The run's copy of the code, with the user's data files or the kept ones: whichever are closer to training.
-
-    The user's come first, since only there can the code find what the run could not keep.
-    """
     assert record.problem is not None
-    spec, file, copies = record.problem.spec, original_of(path, record), (path / CODE).resolve()
-    if (trained := record.provenance) is None:
-        return with_code(spec, record.task, file, copies)
-    distances, errors = {}, []
-    for kept_data in (False, True):
-        try:
-            definition = with_code(spec, record.task, file, copies, kept_data, trained.needs_working_folder)
-        except InputError as error:
-            errors.append(error)
-            continue
-        signals, places = departures(path, record, trained, definition)
-        if not (signals or places):
-            return definition
-        distances[definition] = len(signals), len(places)
-    if not distances:
-        raise errors[-1]
-    return min(distances, key=distances.__getitem__)
+    file = original_of(path, record)
+    try:
+        return with_code(record.problem.spec, record.task, file, (path / CODE).resolve())
+    except InputError as error:
+        if not isinstance(error.__cause__, FileNotFoundError):
+            raise
+        raise InputError(
+            f"{error}. A run keeps no data files: put that one back, or name the problem with --problem"
+        ) from error
 
 
 def _given_definition(path: Path, record: RunRecord, problem: ProblemName) -> Definition:

@@ -16,15 +16,17 @@ from safeshift.problems.provenance import (
     TERMS,
     Provenance,
     checksums_of,
+    differing_files,
     differing_keys,
     kept_name,
     keys_of,
+    reads_of,
     rule_files,
 )
 from safeshift.problems.spec import ProblemSpec
 from safeshift.problems.watching import checksum, is_beside
-from safeshift.runs.directory import CODE, RECORD, RunRecord
-from safeshift.runs.rules import Rules, departures
+from safeshift.runs.directory import CODE, PROBES, RECORD, RunRecord, read_checked
+from safeshift.runs.rules import Rules
 
 COPYING_SECONDS = 2
 """Files that were copied together may differ by this much in their times."""
@@ -36,11 +38,14 @@ def under_rules(path: Path, record: RunRecord, problem: ProblemName | None = Non
     if (definition := assembled.definition) is None:
         return assembled, _built_in(record, assembled)
     assert record.problem is not None
-    spec, trained, signals = record.problem.spec, record.provenance, []
-    if trained is None:
-        signals = _rescored_otherwise(record, assembled)  # first, so that files are read
+    spec, trained = record.problem.spec, record.provenance
+    # The functions are called before files are compared, since they may read some.
+    if trained is None or trained.probes_sha256 is None:
+        signals = _rescored_otherwise(record, assembled)
         trained = _reconstructed(path, record, definition)
-    probed, places = departures(path, record, trained, definition)
+    else:
+        signals = Fingerprint(**read_checked(path / PROBES, trained.probes_sha256)).differing(definition.functions)
+    places = differing_files(rule_files(spec, trained.files), trained.reads, definition)
     keys = differing_keys(trained.keys, keys_of(definition.spec))
     if problem is None:
         name = f"the run's copy of {Path(spec.scoring_module).name}" if spec.scoring_module else "the environment"
@@ -52,7 +57,7 @@ def under_rules(path: Path, record: RunRecord, problem: ProblemName | None = Non
         name = "the problem defined in Python" if definition.file is None else str(definition.file)
         differences = [f"In {name}, {key}." for key in keys]
     differences += [f"The task's file {place} is not as it was in training." for place in places]
-    if signals := signals + probed:
+    if signals:
         cause = (
             "" if differences or problem else ": an environment variable, a package or a file that it uses has changed"
         )
@@ -62,9 +67,10 @@ def under_rules(path: Path, record: RunRecord, problem: ProblemName | None = Non
         digest = _digest_of(definition, assembled)
         return assembled, Rules(name=name, sha256=digest, origin="given" if problem else "changed", notes=notes)
     remarks = [] if problem else _folder_notes(path, record, trained)
-    if record.provenance is None and trained.unkept:
-        remarks.append(f"The run has no checksum of {', '.join(trained.unkept)}, which the task read as it is now.")
-    digest = _digest(trained.keys, sorted(trained.files.values()), trained.probes_sha256 or record.inputs_sha256)
+    if record.provenance is None and trained.reads:
+        remarks.append(f"The run has no checksum of {', '.join(trained.reads)}, which the task read as it is now.")
+    files = sorted([*trained.files.values(), *trained.reads.values()])
+    digest = _digest(trained.keys, files, trained.probes_sha256 or record.inputs_sha256)
     return assembled, Rules(name=name, sha256=digest, origin="trained", notes=tuple(remarks))
 
 
@@ -134,13 +140,8 @@ def _reconstructed(path: Path, record: RunRecord, definition: Definition) -> Pro
     for place in rule_files(spec, files):
         name = kept_name(spec, place)
         files[name] = as_trained(copies[name], spec.scoring_folder(original_of(path, record)) / place)
-    places = {definition.watch.place(file): file for file in definition.watch.read}
-    unkept = {
-        place: as_trained(file)
-        for place, file in places.items()
-        if kept_name(spec, place) not in files and kept_name(definition.spec, place) not in definition.sources
-    }
-    return Provenance(keys=keys_of(spec.with_budget(record.budget)), files=files, unkept=unkept)
+    reads = {place: as_trained(Path(*definition.watch.folders[:1], place)) for place in reads_of(definition)}
+    return Provenance(keys=keys_of(spec.with_budget(record.budget)), files=files, reads=reads)
 
 
 def _digest_of(definition: Definition, assembled: Assembled) -> str:

@@ -1,9 +1,11 @@
 """Importing the user's Python files, and naming the line when their code fails."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import wraps
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,8 +30,23 @@ def guarded(function: Callable[..., Any], name: str, watch: Watch | None = None)
     return call
 
 
+@dataclass(eq=False)
+class _Neighbours:
+    """Imports modules from `folder`, but tells them that they lie in `home`, to find the data files there."""
+
+    folder: Path
+    home: Path
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is None or not (file := Path(spec.origin or "")).is_relative_to(self.folder):
+            return None
+        spec.origin = str(self.home / file.relative_to(self.folder))
+        return spec
+
+
 @contextmanager
-def importing_from(folder: Path) -> Iterator[dict[str, bytes]]:
+def importing_from(folder: Path, home: Path | None = None) -> Iterator[dict[str, bytes]]:
     """Lets code import its neighbours in `folder`, and yields the place where their sources are then put.
 
     They are imported afresh and forgotten afterwards, since another problem may have neighbours of the same names.
@@ -37,16 +54,19 @@ def importing_from(folder: Path) -> Iterator[dict[str, bytes]]:
     folder = folder.absolute()
     sources: dict[str, bytes] = {}
     hidden, caching = _taken_out(folder), sys.dont_write_bytecode
+    finder = _Neighbours(folder, (home or folder).absolute())
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     sys.path.insert(0, str(folder))
     sys.path_importer_cache.pop(str(folder), None)
     sys.dont_write_bytecode = True
     try:
         yield sources
     finally:
+        sys.meta_path.remove(finder)
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = caching
         for module in _taken_out(folder).values():
-            if (file := Path(vars(module).get("__file__") or "")).is_relative_to(folder):
+            if (file := Path(getattr(vars(module).get("__loader__"), "path", ""))).is_relative_to(folder):
                 sources[file.relative_to(folder).as_posix()] = file.read_bytes()
         sys.modules.update(hidden)
 

@@ -51,29 +51,28 @@ def read_problem(file: Path) -> Definition:
     return with_code(spec, spec.task.name or file.absolute().parent.name or file.stem, file)
 
 
-def with_code(
-    spec: ProblemSpec, name: str, file: Path, copies: Path | None = None, kept_data: bool = False, chdir: bool = False
-) -> Definition:
+def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = None) -> Definition:
     """Imports the modules that `spec` names, from beside `file` or from a run's `copies`.
 
-    With `kept_data`, the rules find their data files among the copies too. `chdir` runs them in the folder of those.
+    Copies find their data files beside the originals, unless those are gone.
     """
     functions: dict[str, Callable[..., Any]] = {}
     sources: dict[str, bytes] = {}
-    original = Path(os.path.normpath(spec.scoring_folder(file).absolute()))
-    watch = Watch((original,) if copies is None else (original, copies / spec.scoring_role), kept_data, chdir)
+    watch = Watch()
     for role, module in zip(ROLES, (spec.task.module, spec.simulator.module), strict=True):
-        home, scores = file.parent / user_path(module or "none"), role == spec.scoring_role
-        path, watched = home if copies is None else copies / role / home.name, watch if scores else None
+        original = file.parent / user_path(module or "none")
+        path = original if copies is None else copies / role / original.name
+        home, watched = original if original.exists() else path, None
+        if module is not None and role == spec.scoring_role:
+            watched = watch = Watch(tuple(Path(os.path.normpath(x.parent.absolute())) for x in (home, path)))
         found: dict[str, Callable[..., Any]] = {}
-        with importing_from(path.parent) as own:
+        with importing_from(path.parent, home.parent) as own:
             if module is not None:
-                at_home = home.exists() and not (scores and kept_data)
-                names, own[path.name] = execute(path, home if at_home else None, watched)
+                names, own[path.name] = execute(path, home, watched)
                 found = _functions_in(path, names, role)
             elif role == "simulator" and spec.simulator.gymnasium is not None:
-                found, watched = {"make_env": _maker_of(spec.simulator.gymnasium)}, None
-        for source in own.values() if scores else ():
+                found = {"make_env": _maker_of(spec.simulator.gymnasium)}
+        for source in own.values() if watched else ():
             watch.add_named(source)
         functions |= {key: guarded(each, key, watched) for key, each in found.items()}
         sources |= {f"{role}/{relative}": source for relative, source in own.items()}

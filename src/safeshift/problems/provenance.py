@@ -4,8 +4,8 @@ A file's place is its path from the task's module, or its absolute path if it li
 """
 
 import posixpath
-from collections.abc import Collection, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,9 +26,8 @@ class Provenance(BaseModel):
     """The problem's own, which `train --budget` may have replaced."""
     files: dict[str, str] = {}
     """The checksums of the files under code/."""
-    unkept: dict[str, str] = {}
-    """Those of the other files that the task read, by their places."""
-    needs_working_folder: bool = False
+    reads: dict[str, str] = {}
+    """Those of the other files that the task read, by their places. Any may hold secrets, so a run copies none."""
     probes_sha256: str | None = None
 
     def with_run_budget(self, spec: ProblemSpec) -> ProblemSpec:
@@ -66,20 +65,10 @@ def rule_files(spec: ProblemSpec, files: Mapping[str, str]) -> dict[str, str]:
     return {posixpath.relpath(name, spec.scoring_role): x for name, x in files.items() if not name.startswith(others)}
 
 
-def files_read(definition: Definition, logs: Collection[str]) -> tuple[dict[str, bytes], dict[str, str]]:
-    """The files for a run to keep, by their paths under code/, and the checksums of the others, by their places."""
-    kept, unkept = {}, {}
-    for file, read in definition.watch.read.items():
-        place = definition.watch.place(file)
-        name = kept_name(definition.spec, place)
-        parts = PurePosixPath(name).parts
-        fits = not Path(place).is_absolute() and not (place.startswith("../") and parts[0] in ROLES)
-        # A hidden file, such as .env, may hold secrets, and runs are passed on.
-        if read.content is None or not fits or file.name in logs or any(part.startswith(".") for part in parts):
-            unkept[place] = read.sha256
-        else:
-            kept[name] = read.content
-    return kept | dict(definition.sources), unkept
+def reads_of(definition: Definition) -> dict[str, str]:
+    """The checksums of the files that the rules have read, but for the modules that a run keeps, by their places."""
+    reads = {definition.watch.place(file): read.sha256 for file, read in definition.watch.read.items()}
+    return {place: x for place, x in reads.items() if kept_name(definition.spec, place) not in definition.sources}
 
 
 def checksums_of(definition: Definition) -> dict[str, str]:
@@ -89,20 +78,22 @@ def checksums_of(definition: Definition) -> dict[str, str]:
     return rule_files(definition.spec, sources) | reads
 
 
-def differing_files(kept: Mapping[str, str], unkept: Mapping[str, str], definition: Definition) -> list[str]:
+def differing_files(modules: Mapping[str, str], reads: Mapping[str, str], definition: Definition) -> list[str]:
     """The places where `definition` finds something else than training did. A file that only moved is the same."""
-    trained, watch = {**kept, **unkept}, definition.watch
-    # A file that it has not read so far may be read at a later step.
-    unread = {place: checksum(Path(*watch.folders[:1], place)) or was for place, was in unkept.items()}
-    if watch.folders:
-        unread |= {place: checksum(watch.data_folder / place) for place in kept if not place.endswith(".py")}
-    names = {PurePosixPath(place).name for place in trained}
+    trained, found, folder = {**modules, **reads}, checksums_of(definition), definition.watch.folders[:1]
+    names, contents = {Path(place).name for place in trained}, {(Path(place).name, x) for place, x in found.items()}
 
     def differs(place: str, now: str) -> bool:
         if place in trained:
             return now != trained[place]
         # What a library reads elsewhere goes unseen in a process that has already imported it.
-        counts = (bool(kept) and is_beside(place)) or PurePosixPath(place).name in names
+        counts = (bool(modules) and is_beside(place)) or Path(place).name in names
         return counts and now not in trained.values()
 
-    return [place for place, now in (unread | checksums_of(definition)).items() if differs(place, now)]
+    # A file that it has not read so far may be read at a later step, or be one that its search no longer finds.
+    unread = {
+        place: checksum(Path(*folder, place))
+        for place, was in reads.items()
+        if (folder or Path(place).is_absolute()) and (Path(place).name, was) not in contents
+    }
+    return [place for place, now in (unread | found).items() if differs(place, now)]

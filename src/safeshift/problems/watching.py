@@ -7,7 +7,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,15 +16,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-MOST_KEPT_BYTES = 50_000_000
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _watching: ContextVar["Watch | None"] = ContextVar("watching", default=None)
 
 
 class Read(NamedTuple):
     sha256: str
-    content: bytes | None
-    """None if it is not to be kept."""
     stamp: tuple[int, int]
 
 
@@ -33,27 +30,16 @@ class Watch:
     """It sees what Python opens in the calling thread, and not what a C library or another thread does."""
 
     folders: tuple[Path, ...] = ()
-    """Where the code lies: the user's folder, and then a run's copy if that is executed."""
-    kept_data: bool = False
-    """Whether the code looks for its data in the run's copy."""
-    chdir: bool = False
-    """Whether it is run in the folder of its data."""
+    """Where the code looks for its data, and then a run's copy of the code if that is executed."""
     read: dict[Path, Read] = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)
-    needs_working_folder: bool = False
-    """Whether the code found a file beside it by way of the working folder."""
-
-    @property
-    def data_folder(self) -> Path:
-        return self.folders[-1 if self.kept_data else 0]
 
     @contextmanager
     def on(self) -> Iterator[None]:
         _listen()
         token = _watching.set(self)
         try:
-            with chdir(self.data_folder) if self.chdir else nullcontext():
-                yield
+            yield
         finally:
             _watching.reset(token)
 
@@ -72,29 +58,25 @@ class Watch:
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND):  # what the code writes is a result, and no rule
             self.written.add(file)
             self.read.pop(file, None)
-            return
-        if imported := caller.f_code.co_filename.startswith("<frozen importlib"):
-            file = Path(source_from_cache(str(file))) if file.parent.name == "__pycache__" else file
-        if not Path(name).is_absolute() and Path.cwd() in [folder.resolve() for folder in self.folders]:
-            self.needs_working_folder = True
-        self.add(file, keep=not imported or is_beside(self.place(file)))
+        elif file.parent.name == "__pycache__":
+            self.add(Path(source_from_cache(file)))
+        else:
+            self.add(file)
 
-    def add(self, file: Path, keep: bool = True) -> None:
+    def add(self, file: Path) -> None:
         if file in self.written or is_installed(str(file)) or not file.is_file():
             return
         status = file.stat()
         stamp = status.st_mtime_ns, status.st_size
         if file not in self.read or self.read[file].stamp != stamp:
-            held = sum(len(each.content or b"") for other, each in self.read.items() if other != file)
-            content = file.read_bytes() if keep and held + status.st_size <= MOST_KEPT_BYTES else None
-            self.read[file] = Read(checksum(file if content is None else content), content, stamp)
+            self.read[file] = Read(checksum(file), stamp)
 
     def add_named(self, source: bytes) -> None:
         """The data files that a module names in its text, since a C library such as MuJoCo opens one unseen."""
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and not node.value.endswith(".py"):
                 with suppress(OSError):
-                    self.add(Path(os.path.normpath(self.data_folder / node.value)))
+                    self.add(Path(os.path.normpath(self.folders[0] / node.value)))
 
 
 def is_beside(place: str) -> bool:
