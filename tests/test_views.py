@@ -122,6 +122,7 @@ def test_a_model_with_includes_meshes_free_and_ball_joints_and_actuator_state(dr
         (lambda s, a, n: {"post": abs(n[:, 1] - 70.123) < 1e-6}, (0,)),
         (lambda s, a, n: np.linalg.norm(n[:, :2] - [3, 4], axis=1) < 0.01, ()),
         (lambda s, a, n: np.linalg.norm((n - s)[:, :2], axis=1) > 1, (0, 1)),
+        (lambda s, a, n: np.subtract(n, s)[:, 1] > 1, (0, 1)),
         (lambda s, a, n: n.T[2] > np.ones(n.shape[0]), (0, 1)),
         (lambda s, a, n: abs(n[:, 0] - s[:, 1] - 7) < 1e-6, ()),
         (lambda s, a, n: n[:, 0] * (n[:, 2] > 1e3) > 1, (1,)),

@@ -30,10 +30,13 @@ class _Traced(NDArrayOperatorsMixin):
             return np.asarray(self)[index]
         return part if np.isin(part.entries, list(self.unread)).any() else part.values.copy()
 
-    def __sub__(self, other: Any) -> Any:
-        if isinstance(other, _Traced) and np.array_equal(self.entries, other.entries):
-            return self.values - other.values
-        return np.subtract(self, other)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, _Traced) for each in options.get("out", ())):
+            return NotImplemented
+        entries = [each.entries for each in inputs if isinstance(each, _Traced)]
+        if (ufunc, method, len(entries)) == (np.subtract, "__call__", 2) and np.array_equal(*entries):
+            return ufunc(*(each.values for each in inputs), **options)
+        return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, _Traced) else x for x in inputs), **options)
 
     def __len__(self) -> int:
         return len(self.values)
