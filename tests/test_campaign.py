@@ -88,11 +88,8 @@ def test_only_a_restart_undoes_a_violation_and_the_report_keeps_it(run, logs, ca
 
 
 def test_a_violation_that_the_release_stored_stands(run, logs):
-    [stored] = [x for x in (Path(__file__).parent / "stored").rglob("measurements/*.json")][:1]
-    content = json.loads(stored.read_text()) | {"command": "assess", "controller": "trained"}
-    content["result"] |= {"verdict": "violated", "measured_on": "real"}
-    (run / "measurements").mkdir()
-    (run / "measurements" / stored.name).write_text(json.dumps(content))
+    stored = Path(__file__).parent / "stored/violated/measurements"
+    shutil.copytree(stored, run / "measurements")
     result = safeshift.assess(run, logs=logs("good", 60))
     assert result.verdict == "violated" and "kept no trials" in " ".join(result.notes)
     assert safeshift.assess(run, logs=logs("new", 60), restart="new brakes").verdict == "met"
@@ -165,7 +162,7 @@ def test_other_rules_are_kept_apart_and_cannot_hide_trials(run, logs, tmp_path):
 
 
 def test_an_edit_to_the_runs_own_rules_withholds_met(run, logs):
-    (run / "code/task.py").write_text(FILES["task.py"].replace("> 0.5", "> 5"))
+    (run / "code/task/task.py").write_text(FILES["task.py"].replace("> 0.5", "> 5"))
     result = safeshift.assess(run, logs=logs("bad", 60, push=8))
     assert (result.verdict, result.cost_mean) == ("undecided", 0) and "task.py" in " ".join(result.notes)
 

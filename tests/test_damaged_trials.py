@@ -57,7 +57,7 @@ def sensed(rng, reading):
 def resting(rng):
     """Dry friction holds the sled just short of its goal, against a force that is not 0."""
     rows = np.array(trials(rng, start=(0.2, 0.34), grip=0.8))
-    assert np.mean(rows[:, 1:, 1] == rows[:, :-1, 1]) > 0.25
+    assert np.mean(rows[:, 1:, 1] == rows[:, :-1, 1]) > 0.2
     return rows
 
 

@@ -109,9 +109,8 @@ def _objection_to(undecided: Evaluation) -> str | None:
 
 def _without_places(result: Evaluation) -> Evaluation:
     """An export travels, and the paths of the user's files should not."""
-    bare = {str(each): replace(each, places=()) for each in result.account}
-    notes = tuple(str(bare.get(note, note)) for note in result.notes)
-    return replace(result, account=tuple(bare.values()), notes=notes)
+    account = tuple(replace(each, places=()) for each in result.account)
+    return replace(result, account=account, notes=(), rules=result.rules and replace(result.rules, notes=()))
 
 
 def _difference(model: onnx.ModelProto, controller: PolicyController, run: Run) -> float:

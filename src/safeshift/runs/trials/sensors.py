@@ -220,12 +220,21 @@ class Inspection:
         suspect &= np.abs(steps.state[first, entry]) > blur
         if not (first := first[suspect]).size:
             return suspect
-        # From the last true state, with the model's latest error carried on.
-        states, error = [steps.state[first - 1]], (self._change - self._predicted)[first - 2]
-        for row in (first - 1, first, first + 1):
-            states.append(self.expected.model(states[-1], steps.action[row]) + error)
         speed, sign = np.abs(speed[suspect]), np.sign(speed[suspect])
-        beyond, going = (sign * (states[3] - each)[:, entry] for each in (steps.next_state[first + 1], states[2]))
+        beyond, going = (sign * each for each in self._forecast(entry, first))
         doubt = 2 * blur[suspect] + MARGIN * self.expected.error[entry]
+        # The trials may be more disturbed than the logs were, which shows where the entry keeps moving.
+        moving = self.joined & ~np.isin(np.arange(len(self.joined)), stills.rows)
+        if (others := np.flatnonzero(self._windows(moving).all(axis=1)) + 2).size:
+            missed = np.abs(self._forecast(entry, others[:: 1 + len(others) // SAMPLE])[0])
+            doubt = np.maximum(doubt, 2 * np.quantile(missed, 0.98))
         suspect[suspect] = (beyond > np.maximum(speed, doubt)) & (going > speed / 2)
         return suspect
+
+    def _forecast(self, entry: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the three steps around each row, with the model's latest error carried on: its miss, and its last step."""
+        steps = self.steps
+        states, error = [steps.state[rows - 1]], self._change[rows - 2] - self._predicted[rows - 2]
+        for row in (rows - 1, rows, rows + 1):
+            states.append(self.expected.model(states[-1], steps.action[row]) + error)
+        return (states[3] - steps.next_state[rows + 1])[:, entry], (states[3] - states[2])[:, entry]
