@@ -1,14 +1,16 @@
 """An MJCF file, with all that it includes, as a simulator that needs no file any more."""
 
 import math
-import os
+import zipfile
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mujoco
 import numpy as np
 
 from safeshift.core.errors import InputError, read_text
+from safeshift.sims.model_files import files_named_by
 from safeshift.sims.mujoco import Assets, MujocoSimulator
 
 MOST_BYTES = 500_000_000
@@ -17,21 +19,12 @@ SLEEP = int(mujoco.mjtEnableBit.mjENBL_SLEEP)
 
 def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulator:
     """The model's timestep is shortened as far as it takes to divide the control period."""
-    text = read_text(path)
     try:
-        mujoco.MjSpec.from_file(str(path))  # it names the line of a fault, and a file that is missing
-        included = {Path(name).absolute() for name in mujoco.mju_getXMLDependencies(str(path.absolute()))}
-        included = {file for file in included - {path.absolute()} if file.is_file()}
-        if sum(file.stat().st_size for file in included) > MOST_BYTES:
-            raise InputError(f"its meshes and textures are over the limit of {MOST_BYTES // 10**6} MB")
-        files = {
-            Path(os.path.relpath(file, path.parent)).as_posix(): np.fromfile(file, np.uint8)
-            for file in sorted(included)
-        }
-        simulator = MujocoSimulator(text, 1, assets=Assets(files) if files else None)
+        simulator = _from_archive(path) if zipfile.is_zipfile(path) else _from_text(path)
         model = simulator.model
-    except (ValueError, mujoco.FatalError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
+    except (ValueError, mujoco.FatalError, zipfile.BadZipFile) as error:
+        message = " ".join(str(error).split())
+        raise InputError(message if message.startswith(str(path)) else f"{path}: {message}") from error
     _require_plain(path, model)
     if model.opt.enableflags & SLEEP:  # whether a body sleeps is no part of a state
         simulator = simulator.overriding({"opt.enableflags": np.array([model.opt.enableflags & ~SLEEP])})
@@ -41,6 +34,32 @@ def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulato
     if not math.isclose(substeps * model.opt.timestep, control_period):
         simulator = simulator.overriding({"opt.timestep": np.array([control_period / substeps])})
     return replace(simulator, substeps=substeps)
+
+
+def _from_text(path: Path) -> MujocoSimulator:
+    if path.suffix.lower() == ".mjb":
+        raise InputError("a compiled model opens in only one version of MuJoCo; give its MJCF file or an .mjz archive")
+    text, named = read_text(path), files_named_by(path)
+    _require_small(sum(file.stat().st_size for file in named.values()))
+    mujoco.MjModel.from_xml_path(str(path.absolute()))  # in place, or a namesake could stand in for a missing file
+    files = {name: np.fromfile(file, np.uint8) for name, file in named.items()}
+    return MujocoSimulator(text, 1, assets=Assets(files) if files else None)
+
+
+def _from_archive(path: Path) -> MujocoSimulator:
+    roots = ["model.xml", f"{path.stem}.xml", f"{path.stem}/{path.stem}.xml", f"{path.stem}/model.xml"]  # as in MuJoCo
+    with zipfile.ZipFile(path) as archive, TemporaryDirectory() as folder:
+        _require_small(sum(member.file_size for member in archive.infolist()))
+        archive.extractall(folder)
+        for root in roots:
+            if Path(folder, root).is_file():
+                return _from_text(Path(folder, root))
+    raise InputError(f"the archive holds none of {', '.join(roots)}")
+
+
+def _require_small(size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(f"its meshes and textures are over the limit of {MOST_BYTES // 10**6} MB")
 
 
 def _require_plain(path: Path, model: mujoco.MjModel) -> None:

@@ -14,6 +14,7 @@ from mujoco.batch import Batch, SimulationError
 from safeshift.core.cores import usable_cores
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import ActionRange, Step
+from safeshift.sims.model_files import compiled
 
 BATCH_ROWS = 256
 
@@ -39,14 +40,10 @@ class Assets:
 
 @lru_cache(maxsize=8)
 def _compile(mjcf: str, assets: Assets | None) -> mujoco.MjModel:
-    # Not the `assets` argument, which takes two files of one name in different folders for the same.
-    with mujoco.MjVfs() as files:
-        for name, content in assets.files.items() if assets else ():
-            files[name] = content.tobytes()
-        try:
-            return mujoco.MjModel.from_xml_string(mjcf, vfs=files)
-        except ValueError as error:
-            raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from error
+    try:
+        return compiled(mjcf, {name: content.tobytes() for name, content in assets.files.items()} if assets else {})
+    except (ValueError, OSError) as error:
+        raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from error
 
 
 @dataclass(frozen=True)
