@@ -22,7 +22,6 @@ NUDGE = 5e-3
 NEGLIGIBLE_CHANGE = 1e-3
 NEGLIGIBLE_ERROR = 1e-4
 EXPLAINED_ERROR = 5e-3
-MOST_AT_ONCE = 150
 PRIOR = 1e-3
 USUAL_SUSPECTS = ("mass", "armature", "damping", "dry friction")
 """What a model made from drawings gets wrong. Too much mass can hide too little armature, so these are also
@@ -167,8 +166,6 @@ class _Search:
             p for p in parameters_of(model) if (p.part and p.quantity != "link offset") or p in (FRICTION, FORCE_LIMIT)
         ]
         start = dict.fromkeys([*parts, *shifts_of(model)], 0.0)
-        if len(start) > MOST_AT_ONCE:
-            return None
         # The errors that it would have to explain are large, so it is linear in them only roughly.
         if self.unexplained(self.errors(self.simulator, fit.changes), self.slopes(start | fit.changes)) > 2 * wanted:
             return None
