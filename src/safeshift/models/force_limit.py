@@ -4,14 +4,19 @@ A robot moves the same if all its masses and forces are doubled, until an actuat
 never meet one, a calibration cannot tell a heavier robot from a weaker one, though a bolder controller can.
 """
 
+from collections.abc import Callable
+from operator import attrgetter
+
+import mujoco
 import numpy as np
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
 from safeshift.models.accuracy import drift
 from safeshift.models.grounding import Correction
+from safeshift.sims.actuators import strength
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FORCE_LIMIT, changed, parameters_of
+from safeshift.sims.parameters import FIELDS, FORCE_LIMIT, changed, parameters_of
 
 LEVELS = 7
 LEAST_RANGE = 0.02
@@ -26,12 +31,12 @@ def open_force_limits(
         return None
     assert isinstance(calibrated, MujocoSimulator)
 
-    def growth(field: str) -> float:
-        before, after = (np.abs(each.value(field)).sum() for each in (given, calibrated))
+    def growth(measure: Callable[[mujoco.MjModel], np.ndarray]) -> float:
+        before, after = (np.abs(measure(each.model)).sum() for each in (given, calibrated))
         return float(np.log(after / before)) if before else 0.0
 
-    fitted = max(map(growth, ("actuator_forcerange", "jnt_actfrcrange")), key=abs)
-    scales = [0, growth("body_mass") - fitted, growth("actuator_gainprm") - fitted]
+    fitted = max((growth(attrgetter(field)) for field in FIELDS[FORCE_LIMIT.quantity]), key=abs)
+    scales = [0, growth(attrgetter("body_mass")) - fitted, growth(strength) - fitted]
     if np.ptp(scales) < LEAST_RANGE:
         return None
     refuting = REFUTING_RISE * drift(correct(calibrated), checking) + LEAST_REFUTING_DRIFT

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from safeshift.sims.actuators import POWERS, Powers, having, powers_of
 from safeshift.sims.mujoco import MujocoSimulator
 
-# The model fields that each quantity lives in, with its columns there.
+# The model fields that each quantity lives in, with its columns there. An actuator's depend on its type.
 EVERY = slice(None)
 FIELDS: dict[str, dict[str, slice | None]] = {
     "gravity": {"opt.gravity": None},
     "friction": {"geom_friction": slice(1), "pair_friction": slice(2)},
     "mass": {"body_mass": None, "body_inertia": None},
     "inertia": {"body_inertia": None},
-    "gain": {"actuator_gainprm": slice(3), "actuator_biasprm": slice(3)},
     "force limit": {"actuator_forcerange": None, "jnt_actfrcrange": None},
     "link offset": {"body_pos": None},
     "damping": {"dof_damping": None},
@@ -24,12 +24,11 @@ FIELDS: dict[str, dict[str, slice | None]] = {
     "stiffness": {"jnt_stiffness": None},
     "dry friction": {"dof_frictionloss": None},
     "wheel size": {"geom_size": None, "geom_rbound": None, "geom_aabb": None},
-    "servo stiffness": {"actuator_gainprm": slice(1), "actuator_biasprm": slice(1, 2)},
     **{f"centre of mass in {name}": {"body_ipos": slice(axis, axis + 1)} for axis, name in enumerate("xyz")},
     **{f"gravity along {name}": {"opt.gravity": None} for name in "xy"},
 }
 LARGEST_FACTOR = {"gravity": 12.0, "friction": 12.0, "mass": 6.0, "inertia": 3.0, "gain": 6.0, "link offset": 1.3}
-LARGEST_FACTOR |= {"servo stiffness": 6.0, "force limit": 6.0, "wheel size": 1.3}
+LARGEST_FACTOR |= {"servo stiffness": 6.0, "motor constant": 3.0, "force limit": 6.0, "wheel size": 1.3}
 LARGEST_RISE = 5.0
 LARGEST_SLOPE = 0.2
 MOST_NAMED = 8
@@ -68,8 +67,13 @@ class Parameter:
         low, high = self.limits
         return change < 0.98 * high and (change > 0.98 * low or (self.units is not None and not self.is_shift))
 
-    def apply(self, change: float, values: Mapping[str, np.ndarray]) -> None:
+    def apply(self, change: float, values: Mapping[str, np.ndarray], powers: Mapping[str, Powers]) -> None:
+        """Changes `values`, a model's fields, in place. `powers` are that model's, for the actuators' quantities."""
         rows = EVERY if self.rows is None else list(self.rows)
+        if self.quantity in powers:
+            for field, power in powers[self.quantity].items():
+                values[field][rows] *= math.exp(change) ** power[rows]
+            return
         for field, columns in FIELDS[self.quantity].items():
             place = rows if columns is None else (rows, columns)
             if self.units is None:
@@ -108,8 +112,7 @@ def parameters_of(model: mujoco.MjModel) -> list[Parameter]:
         *[FORCE_LIMIT] * bool(model.actuator_forcelimited.any() or model.jnt_actfrclimited.any()),
         *factors("mass", "body", model.body_mass > 0),
         *factors("inertia", "body", model.body_mass > 0),
-        *factors("gain", "actuator", model.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_MUSCLE)),
-        *factors("servo stiffness", "actuator", model.actuator_biasprm[:, 1:3].all(axis=1)),
+        *(part for quantity in POWERS for part in factors(quantity, "actuator", having(model, quantity))),
         *factors("wheel size", "geom", _wheels(model)),
         *factors("link offset", "body", (model.body_parentid > 0) & model.body_pos.any(axis=1)),
         *amounts("damping", dofs, 1.0),  # a unit would stop the joint in about a second
@@ -135,9 +138,12 @@ def shifts_of(model: mujoco.MjModel) -> list[Parameter]:
 
 def changed(simulator: MujocoSimulator, changes: Mapping[Parameter, float]) -> MujocoSimulator:
     changes = {part: change for part, change in changes.items() if change}
-    values = {field: simulator.value(field).copy() for part in changes for field in FIELDS[part.quantity]}
+    quantities = {part.quantity for part in changes}
+    powers = {quantity: powers_of(simulator.model, quantity) for quantity in quantities & POWERS.keys()}
+    fields = {field for quantity in quantities for field in (FIELDS | powers)[quantity]}
+    values = {field: simulator.value(field).copy() for field in sorted(fields)}
     for part, change in changes.items():
-        part.apply(change, values)
+        part.apply(change, values, powers)
     for field in {field for part in changes if part.units and not part.is_shift for field in FIELDS[part.quantity]}:
         values[field] = np.maximum(values[field], 0)
     return simulator.overriding(values) if values else simulator
