@@ -26,6 +26,7 @@ from safeshift.problems.simulators import actuator_limits, layout_for, limited, 
 from safeshift.problems.spec import ProblemSpec
 from safeshift.problems.tasks import task_for
 from safeshift.sims.gym import EpisodicEnv, SettableEnv
+from safeshift.sims.mjcf_file import solver_notes
 
 MOST_STEPS = 300_000
 SPARED_BEST = 50
@@ -130,6 +131,7 @@ def assemble(
             f"{definition.origin}: {layout.actuators[endless[0]]!r} has no limits; "
             "give it a ctrlrange in the model, or give action_low and action_high"
         )
+    notes += solver_notes(simulator)
     if isinstance(simulator, SettableEnv) and logs is not None and "cost" not in definition.functions:
         notes.append("With no task module, each step is scored by the environment's own step from the same state.")
 
@@ -140,6 +142,12 @@ def assemble(
     policy, dynamics = _views(definition, task, simulator, layout, steps, rng)
     if policy.ignore and not isinstance(simulator, EpisodicEnv):
         notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")
+    notes += [
+        f"The logs wrap {layout.names[entry]}, though its whole turns change the motion. A recording that does not "
+        "begin in the first turn is misread, so log it unwrapped, and give it to the controller so."
+        for entry in layout.free_hinges
+        if entry in wrapped and entry not in dynamics.angles
+    ]
     own = OwnProblem(
         spec=spec,
         functions=sorted(definition.functions),

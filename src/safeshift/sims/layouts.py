@@ -5,6 +5,7 @@ import numpy as np
 
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import Simulator
+from safeshift.sims.actuators import command_per_length
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import inner_joints
 
@@ -23,6 +24,8 @@ VELOCITY_PARTS = {
     SLIDE: ["velocity"],
     HINGE: ["velocity"],
 }
+TRIAL_TURNS = (1, -1000, 1000)
+"""Far either way too, since an actuator at its force limit hides a small change."""
 
 
 def layout_of(simulator: Simulator) -> Layout:
@@ -57,34 +60,36 @@ def layout_of(simulator: Simulator) -> Layout:
 
 def servo_anchors(model: mujoco.MjModel) -> np.ndarray:
     """(nq, nu): takes qpos to the command at which each position servo pulls with no force. 0 for other actuators."""
-    anchors, gain, stiffness = (
-        np.zeros((model.nq, model.nu)),
-        model.actuator_gainprm[:, 0],
-        -model.actuator_biasprm[:, 1],
-    )
-    affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
-    # The command of one that integrates is a velocity.
-    direct = model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
-    on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    for servo in np.flatnonzero(affine & direct & on_joints & (gain != 0)):
+    anchors, commands = np.zeros((model.nq, model.nu)), command_per_length(model)
+    for servo in np.flatnonzero(model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)):
         if model.jnt_type[joint := model.actuator_trnid[servo, 0]] in (HINGE, SLIDE):
-            anchors[model.jnt_qposadr[joint], servo] = model.actuator_gear[servo, 0] * stiffness[servo] / gain[servo]
+            anchors[model.jnt_qposadr[joint], servo] = model.actuator_gear[servo, 0] * commands[servo]
     return anchors
 
 
 def repeating_angles(model: mujoco.MjModel) -> list[int]:
-    """The entries of hinges whose full turns no stop, spring, servo, tendon or gear counts."""
-    servos = model.actuator_biasprm[:, 1] != 0
-    on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    coupled = model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
-    counting = np.r_[
-        model.actuator_trnid[servos & on_joints, 0],
-        model.wrap_objid[model.wrap_type == int(mujoco.mjtWrap.mjWRAP_JOINT)],
-        model.eq_obj1id[coupled],
-        model.eq_obj2id[coupled],
-    ]
-    free = (model.jnt_type == HINGE) & (model.jnt_limited == 0) & (model.jnt_stiffness == 0)
-    return model.jnt_qposadr[free & ~np.isin(np.arange(model.njnt), counting)].tolist()
+    """The entries of hinges whose full turns no stop, spring, actuator, tendon or gear counts.
+
+    MuJoCo is asked, since a list of all that can count turns would fall behind it.
+    """
+    data = mujoco.MjData(model)
+    # Some forces show only in motion, or under a command.
+    data.qvel, data.act, data.ctrl = 0.1, 0.1, model.actuator_ctrlrange @ [0.3, 0.7] + 0.1
+
+    def effects(qpos: np.ndarray) -> np.ndarray:
+        data.qpos = qpos
+        for stage in (mujoco.mj_fwdPosition, mujoco.mj_fwdVelocity, mujoco.mj_fwdActuation):
+            stage(model, data)
+        # A weld's error changes its sign with a quaternion's.
+        errors = np.abs(data.efc_pos[: data.ne])
+        return np.r_[data.ten_length, errors, data.qfrc_passive, data.actuator_force, data.act_dot]
+
+    def repeats(entry: int) -> bool:
+        turned = (effects(model.qpos0 + 2 * np.pi * turns * (np.arange(model.nq) == entry)) for turns in TRIAL_TURNS)
+        return all(each.shape == usual.shape and np.allclose(each, usual, 1e-7, 1e-7) for each in turned)
+
+    usual = effects(model.qpos0)
+    return list(filter(repeats, model.jnt_qposadr[(model.jnt_type == HINGE) & (model.jnt_limited == 0)].tolist()))
 
 
 def level_positions(model: mujoco.MjModel) -> list[int]:

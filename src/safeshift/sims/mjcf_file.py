@@ -8,13 +8,17 @@ from tempfile import TemporaryDirectory
 
 import mujoco
 import numpy as np
+from mujoco.batch import Batch
 
 from safeshift.core.errors import InputError, read_text
+from safeshift.core.protocols import Simulator
 from safeshift.sims.model_files import files_named_by
 from safeshift.sims.mujoco import Assets, MujocoSimulator
 
 MOST_BYTES = 500_000_000
 SLEEP = int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+NO_WARM_START = int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
+SOLVER_CAPS = ("iterations", "ls_iterations")
 
 
 def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulator:
@@ -25,15 +29,39 @@ def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulato
     except (ValueError, mujoco.FatalError, zipfile.BadZipFile) as error:
         message = " ".join(str(error).split())
         raise InputError(message if message.startswith(str(path)) else f"{path}: {message}") from error
-    _require_plain(path, model)
     if model.opt.enableflags & SLEEP:  # whether a body sleeps is no part of a state
         simulator = simulator.overriding({"opt.enableflags": np.array([model.opt.enableflags & ~SLEEP])})
+    _require_plain(path, simulator.model)
+    simulator = _solved_fully(simulator)
     if control_period is None:
         return simulator
     substeps = math.ceil(control_period / model.opt.timestep * (1 - 1e-7))
     if not math.isclose(substeps * model.opt.timestep, control_period):
         simulator = simulator.overriding({"opt.timestep": np.array([control_period / substeps])})
     return replace(simulator, substeps=substeps)
+
+
+def _solved_fully(simulator: MujocoSimulator) -> MujocoSimulator:
+    """A solver that is stopped early leans on its last answer, the warm start, which is no part of a state.
+
+    No step from a state alone can repeat that motion, so it gets the motion that the warm start approximates.
+    """
+    own, usual = simulator.model.opt, mujoco.MjOption()
+    if own.disableflags & NO_WARM_START:
+        return simulator
+    raised = {name: getattr(usual, name) for name in SOLVER_CAPS if getattr(own, name) < getattr(usual, name)}
+    return simulator.overriding({f"opt.{name}": np.array([value]) for name, value in raised.items()})
+
+
+def solver_notes(simulator: Simulator) -> list[str]:
+    overrides = simulator.overrides if isinstance(simulator, MujocoSimulator) else {}
+    names = [name for name in SOLVER_CAPS if f"opt.{name}" in overrides]
+    note = (
+        f"Used MuJoCo's default solver {' and '.join(names)}. A solver that stops sooner leans on a warm start, which "
+        "is no part of a state. So contacts, limits and dry friction may act otherwise than when you step the model "
+        'yourself. With <flag warmstart="disable"/> it keeps its own solver, and the two agree.'
+    )
+    return [note] if names else []
 
 
 def _from_text(path: Path) -> MujocoSimulator:
@@ -76,3 +104,10 @@ def _require_plain(path: Path, model: mujoco.MjModel) -> None:
             )
     if mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_PLUGIN | mujoco.mjtState.mjSTATE_PLASTIC):
         raise InputError(f"{path} has a plugin or a plastic material with a state of its own, which logs cannot set")
+    try:
+        Batch(model, 1, 1)
+    except ValueError as error:
+        raise InputError(
+            f"{path} remembers more between steps than logs can set. If it has IPC contact, remove `ipc` from its "
+            f"flexes and flags to use the ordinary contact. MuJoCo says: {error}"
+        ) from error
