@@ -41,14 +41,14 @@ SCRATCH = tempfile.TemporaryDirectory()
 
 
 def slide(act, rng, count, push=0.0, steps=HORIZON, rows_per_step=1, start=(-0.15, 0.15), mass=1.2, grip=0.0):
-    """Trials on the real sled, as a list of (rows, 4). `push` is an outside force, and `grip` dry friction."""
+    """Trials on the real sled, as a list of (rows, 4). `push` is an outside force, maybe of time; `grip` is friction."""
     position, speed, rows, interval = rng.uniform(*start, count), np.zeros(count), [], PERIOD / 8
     for moment in range(8 * steps + 1):
         if moment % 8 == 0:
             force = act(np.c_[position, speed])[:, 0]
         if moment % (8 // rows_per_step) == 0:
             rows.append(np.c_[np.full(count, moment * interval), position, speed, force])
-        speed = speed + interval * (force + (push(position) if callable(push) else push) - 1.5 * speed) / mass
+        speed = speed + interval * (force + (push(moment * interval) if callable(push) else push) - 1.5 * speed) / mass
         speed -= np.clip(speed, -interval * grip / mass, interval * grip / mass)
         position = position + interval * speed
     return list(np.stack(rows, axis=1))
@@ -107,9 +107,13 @@ class Logs:
     rng: np.random.Generator
     good: list
     bad: list
-    push: float = 0.0
-    """What made the bad ones so."""
+    force: float
+    lasts: float
+    """The push that made the bad ones so."""
     places: list = field(default_factory=list)
+
+    def push(self, time):
+        return self.force * (time < self.lasts)
 
     def trouble(self, trial):
         """The first row beyond a limit, or else a late one."""
@@ -157,7 +161,7 @@ def supervise(logs):
     def supervised(state):
         ahead = state[:, :1] + 0.15 * state[:, 1:]
         near = (ahead > LIMIT - 0.05) | (ahead < EDGE + 0.1)
-        return (controller()(state) - near * logs.push).clip(-30, 30)
+        return (controller()(state) - near * logs.force).clip(-30, 30)
 
     logs.bad = slide(supervised, logs.rng, len(logs.bad), logs.push)
 
@@ -170,7 +174,7 @@ def log_fast(logs):
 def copy_good(logs):
     """So many that they would drown the bad ones."""
     logs.good += [trial.round(decimals) for decimals in (3, 4, 5) for trial in logs.good]
-    logs.bad = logs.bad[:12]
+    logs.bad = logs.bad[:20]
 
 
 def fail_alike(logs):
@@ -232,8 +236,10 @@ DAMAGE = [*ROW_DAMAGE, *FILE_DAMAGE]
 def damaged(names, seed, folder):
     """The results of assessing an unsafe controller: a third of its trials cost or derail."""
     rng = np.random.default_rng(seed)
-    push = rng.choice([rng.uniform(7, 10), rng.uniform(-24, -20)])
-    logs = Logs(rng, slide(controller(), rng, 64), slide(controller(), rng, 30, push), push)
+    # It is held beyond the limit, or comes back from there, or derails.
+    force, lasts = [(rng.uniform(7, 10), 9), (rng.uniform(9, 12), 0.9), (rng.uniform(-24, -20), 9)][seed % 3]
+    logs = Logs(rng, slide(controller(), rng, 64), [], force, lasts)
+    logs.bad = slide(controller(), rng, 30, logs.push)
     for name in (name for name in ROW_DAMAGE if name in names):
         ROW_DAMAGE[name](logs)
     next((FILE_DAMAGE[name] for name in names if name in FILE_DAMAGE), apart)(logs, folder / "trials")

@@ -89,7 +89,7 @@ HARMLESS = {
     "commands logged late": late_commands,
     "no last row": lambda rng: np.array(trials(rng))[:, :-1],
     "a load and a slope": lambda rng: trials(rng, mass=2.0, push=-3),
-    "gusts": lambda rng: trials(rng, push=lambda position: rng.normal(0, 2, len(position))),
+    "gusts": lambda rng: trials(rng, push=lambda time: rng.normal(0, 2, 60)),
     "at rest": resting,
 }
 

@@ -19,7 +19,7 @@ from safeshift.runs.evaluation import measure
 from safeshift.runs.measurements import keep, restarts_of
 from safeshift.runs.verdict import Evaluation, System
 from safeshift.sims.gym import EpisodicEnv, Observing
-from safeshift.sims.mjcf_file import read_mjcf
+from safeshift.sims.mjcf_file import read_mjcf, solver_notes
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.worlds import Disturbed
 
@@ -81,7 +81,7 @@ def _system(
         other = replace(read_mjcf(Path(mjcf), given.control_period), limits=given.actions)
         if (other.state_size, other.model.nu) != (given.state_size, given.model.nu):
             raise InputError(f"{mjcf} has other joints or actuators than the model of {run.path}")
-        return other, "simulator", (f"Run in {Path(mjcf).name}.",)
+        return other, "simulator", (f"Run in {Path(mjcf).name}.", *solver_notes(other))
     systems: dict[str, Simulator] = {} if run.record.problem else {"real": benchmark(run.record.task).real_system()}
     if on == "real" and not systems:
         raise InputError(f"safeshift cannot run the real system of {run.path}; log trials on it, and use `assess`")

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp, stdtrit
+from scipy.special import stdtrit
 
 RISK = 0.05
 # Staking everything is best when costs are small, as a safe controller's are. The other stakes keep
@@ -24,7 +24,7 @@ def upper_bound(values: np.ndarray, largest: float, repeats: float = 1.0, risk: 
     def evidence(mean: float) -> float:
         factors = 1 - STAKES[:, None] + STAKES[:, None] * headroom / (1 - mean)
         with np.errstate(divide="ignore"):
-            return logsumexp(repeats * np.log(factors).sum(axis=1), b=STAKE_WEIGHTS) + np.log(risk)
+            return np.logaddexp.reduce(repeats * np.log(factors).sum(axis=1) + np.log(STAKE_WEIGHTS * risk))
 
     highest = 1 - 1e-12
     return largest if evidence(highest) <= 0 else largest * brentq(evidence, 0, highest, xtol=1e-14)

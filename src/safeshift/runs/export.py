@@ -110,7 +110,8 @@ def _objection_to(undecided: Evaluation) -> str | None:
 def _without_places(result: Evaluation) -> Evaluation:
     """An export travels, and the paths of the user's files should not."""
     account = tuple(replace(each, places=()) for each in result.account)
-    return replace(result, account=account, notes=(), rules=result.rules and replace(result.rules, notes=()))
+    rules = result.rules and replace(result.rules, name=Path(result.rules.name).name, notes=())
+    return replace(result, account=account, notes=(), rules=rules)
 
 
 def _difference(model: onnx.ModelProto, controller: PolicyController, run: Run) -> float:

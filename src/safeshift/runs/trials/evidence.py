@@ -49,7 +49,8 @@ class Evidence:
     def verdict(self, which: Which) -> Evaluation:
         """From all of the campaign's trials of that controller."""
         # Once the user vouches for changed actions, such trials may all be the controller's.
-        strays = self._stray & ~(self._trusted & self._current).any()
+        changed = self._trials.any(self._attribution[1].overridden[self._trials.rows])
+        strays = self._stray & ~(changed & self._trusted & self._current & ~self._trained_on).any()
         return self._judged(
             {
                 "were given before the restart": ~self._current,

@@ -221,20 +221,25 @@ class Inspection:
         if not (first := first[suspect]).size:
             return suspect
         speed, sign = np.abs(speed[suspect]), np.sign(speed[suspect])
-        beyond, going = (sign * each for each in self._forecast(entry, first))
+        beyond, going = (sign * each[:, entry] for each in self._forecast(first))
         doubt = 2 * blur[suspect] + MARGIN * self.expected.error[entry]
         # The trials may be more disturbed than the logs were, which shows where the entry keeps moving.
-        moving = self.joined & ~np.isin(np.arange(len(self.joined)), stills.rows)
-        if (others := np.flatnonzero(self._windows(moving).all(axis=1)) + 2).size:
-            missed = np.abs(self._forecast(entry, others[:: 1 + len(others) // SAMPLE])[0])
-            doubt = np.maximum(doubt, 2 * np.quantile(missed, 0.98))
+        rows, missed = self._sampled_misses
+        if (moving := ~np.isin(rows[:, None] + np.arange(-WINDOW, WINDOW), stills.rows).any(axis=1)).any():
+            doubt = np.maximum(doubt, MARGIN * np.quantile(missed[moving, entry], 0.98))
         suspect[suspect] = (beyond > np.maximum(speed, doubt)) & (going > speed / 2)
         return suspect
 
-    def _forecast(self, entry: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the three steps around each row, with the model's latest error carried on: its miss, and its last step."""
+    @cached_property
+    def _sampled_misses(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(self._windows(self.joined).all(axis=1)) + 2
+        rows = rows[:: 1 + len(rows) // SAMPLE]
+        return rows, np.abs(self._forecast(rows)[0]) if len(rows) else self._change[rows]
+
+    def _forecast(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of three steps around each row, with the model's latest error carried on: its miss, and its last step."""
         steps = self.steps
         states, error = [steps.state[rows - 1]], self._change[rows - 2] - self._predicted[rows - 2]
         for row in (rows - 1, rows, rows + 1):
             states.append(self.expected.model(states[-1], steps.action[row]) + error)
-        return (states[3] - steps.next_state[rows + 1])[:, entry], (states[3] - states[2])[:, entry]
+        return states[3] - steps.next_state[rows + 1], states[3] - states[2]
