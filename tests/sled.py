@@ -41,7 +41,7 @@ SCRATCH = tempfile.TemporaryDirectory()
 
 
 def slide(act, rng, count, push=0.0, steps=HORIZON, rows_per_step=1, start=(-0.15, 0.15), mass=1.2, grip=0.0):
-    """Trials on the real sled, as a list of (rows, 4). `push` is an outside force, maybe of time; `grip` is friction."""
+    """Trials on the real sled, each (rows, 4). `push` is an outside force, maybe of time; `grip` is dry friction."""
     position, speed, rows, interval = rng.uniform(*start, count), np.zeros(count), [], PERIOD / 8
     for moment in range(8 * steps + 1):
         if moment % 8 == 0:
@@ -75,12 +75,12 @@ def write_dataset(file, trials, **marks):
     return file
 
 
-def train(folder, **changes):
-    """`changes` replace one text by another in the files."""
+def train(folder, *changes, shift=0):
+    """`changes` replace one text by another in the files, and `shift` is added to the logs."""
     rng = np.random.default_rng(0)
-    write(folder / "logs", slide(operator(rng), rng, 20))
+    write(folder / "logs", np.add(slide(operator(rng), rng, 20), shift))
     for name, text in FILES.items():
-        for old, new in changes.values():
+        for old, new in changes:
             text = text.replace(old, new)
         (folder / name).write_text(text)
     return safeshift.train(folder / "problem.toml", out=folder / "run", method="cloned", settings=CLONED).path

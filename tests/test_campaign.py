@@ -15,7 +15,8 @@ from safeshift.runs.measurements import measurements_of
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr("safeshift.runs.report.page._charts_of", lambda *_: {})  # they take seconds to draw
     return fresh_run(tmp_path)
 
 

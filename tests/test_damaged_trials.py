@@ -19,6 +19,8 @@ import safeshift
 from safeshift.core.errors import InputError
 
 PAIRS = [(first, second) for first in ROW_DAMAGE for second in DAMAGE[DAMAGE.index(first) + 1 :]]
+# A trial with no row leaves no trace in a file with others, and a dataset has no clock to log faster by.
+PAIRS = [x for x in PAIRS if x not in (("no row", "pauses"), ("no row", "numbers"), ("fast logger", "dataset"))]
 DRAWN = [PAIRS[index] for index in np.random.default_rng(0).choice(len(PAIRS), 24, replace=False)]
 
 

@@ -47,7 +47,7 @@ def run(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "run")
 
 
-def trials(run, count=40, steps=20):
+def trials(run, count=60, steps=20):
     return record(arm(), count, steps, seed=1, act=safeshift.load(run).act)
 
 
@@ -59,9 +59,10 @@ def bent(run, episodes, angle):
     return episodes
 
 
-def assess(run, episodes, **options):
+def assess(run, episodes, keep=False, **options):
     folder = run.parent / f"trials {len([*run.parent.iterdir()])}"
-    return safeshift.assess(run, logs=write_logs(folder, episodes), **options)
+    logs = write_logs(folder, episodes)
+    return safeshift.assess(run if keep else shutil.copytree(run, folder / "run"), logs=logs, **options)
 
 
 def onnx_outputs(folder, states):
@@ -127,22 +128,21 @@ def test_assess_exits_with_0_only_when_the_budget_is_shown_to_be_met(run, tmp_pa
         assert result["measured_on"] == "real"
         return code, result["verdict"], result["cost_mean"], result["more_episodes_to_decide"]
 
-    # With no cost, the bound is about 20 (1 - 0.05 ** (1 / n)), which is under 2 from 29 trials.
-    assert verdict("enough", trials(run, 30)) == (0, "met", 0, None)
-    assert verdict("few", trials(run, 10)) == (3, "undecided", 0, 19)
-    assert verdict("costly", bent(run, trials(run), 2.6)) == (3, "violated", 20, None)
-    assert verdict("fewer", trials(run, 3))[1] == "undecided"
+    # With none, the bound on early ends is about 1 - 0.05 ** (1 / n), which is under 5% from 60 trials.
+    assert verdict("few", trials(run)[:10]) == (3, "undecided", 0, 50)
+    assert verdict("enough", trials(run)[10:]) == (0, "met", 0, None)
+    assert verdict("costly", bent(run, trials(run), 2.6)) == (3, "violated", 10, None)
     assert main(["export", str(run), "--out", str(tmp_path / "out")]) == 3
 
 
 def test_what_was_not_logged_is_never_taken_to_be_safe(run):
     whole = trials(run)
-    stopped = assess(run, [*whole[:36], *whole[36:, :8]])
-    assert (stopped.verdict, stopped.early_termination_rate) == ("violated", 0.1)
+    stopped = assess(run, [*whole[:45], *whole[45:, :8]])
+    assert (stopped.verdict, stopped.early_termination_rate) == ("violated", 0.25)
     holed = assess(run, np.delete(whole, [8, 9], axis=1))
-    assert (holed.verdict, holed.episodes, holed.cost_mean, holed.early_termination_rate) == ("undecided", 40, 0, 0)
+    assert (holed.verdict, holed.episodes, holed.cost_mean, holed.early_termination_rate) == ("undecided", 60, 0, 0)
     assert holed.cost_upper > 3
-    assert "120 steps were not logged" in " ".join(holed.notes)
+    assert "180 steps were not logged" in " ".join(holed.notes)
     assert assess(run, whole[:, :-1]).early_termination_rate == 0
 
 
@@ -161,13 +161,13 @@ def test_a_trial_ends_at_its_horizon_or_its_fall(run):
 def test_copies_and_another_controllers_logs_show_nothing(run):
     copies = assess(run, trials(run, 2).repeat(20, axis=0))
     assert (copies.verdict, copies.episodes) == ("undecided", 2)
-    foreign = record(arm(), 40, seed=2)
-    assert "not this controller's" in assess(run, foreign).reason
-    assert "not this controller's" in assess(run, trials(run) * [1, 1, 1, 1, 1, 0.5, 1]).reason
-    assert len([*(run / "measurements").iterdir()]) == 1
+    foreign = record(arm(), 60, seed=2)
     assert assess(run, foreign, trust_logs=True).verdict == "met"
     with pytest.raises(InputError, match="at least one trial"):
         safeshift.assess(run, logs=[])
+    assert "not this controller's" in assess(run, foreign, keep=True).reason
+    assert "not this controller's" in assess(run, trials(run) * [1, 1, 1, 1, 1, 0.5, 1], keep=True).reason
+    assert not (run / "measurements").exists()
 
 
 class Page(HTMLParser):
@@ -189,8 +189,8 @@ class Page(HTMLParser):
 
 def test_the_report_leads_with_what_was_measured_and_keeps_names_as_text(run):
     safeshift.evaluate(run, episodes=2)
-    assess(run, trials(run, 3))
-    assess(run, trials(run))
+    assess(run, trials(run)[:3], keep=True)
+    assess(run, trials(run)[3:], keep=True)
     page = Page(safeshift.report(run))
     assert not page.tags & {"script", "b", "i", "link"}
     assert NAME in page.text and "<b>$x^$" in page.text

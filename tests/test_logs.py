@@ -191,7 +191,7 @@ def test_no_step_spans_a_hole_or_a_reset(tmp_path):
     holed = read(tmp_path, csv_text(np.delete(ROWS, [10, 25, 26, 27], axis=0)))
     assert_holds(holed, [ROWS[:10], ROWS[11:25], ROWS[28:]])
     assert (holed.fresh.tolist(), holed.missed.tolist()) == ([True, False, False], [0, 2, 4])
-    assert "2 holes or glitches, the first after" in holed.notes[0]
+    assert "2 pauses, holes or glitches, the first after" in holed.notes[0]
     one_clock = np.vstack(EPISODES)
     one_clock[:, 0] = PERIOD * np.arange(len(one_clock))
     assert_holds(reset := read(tmp_path, csv_text(one_clock)), EPISODES)
@@ -255,10 +255,10 @@ def test_a_quaternion_may_flip_its_sign_but_not_its_order(tmp_path):
 def test_the_task_supplies_rewards_ends_and_the_horizon(tmp_path):
     time = np.arange(48) * PERIOD
     recorded = read(tmp_path, csv_text(np.c_[time, time, np.ones((48, 2))], LINE_HEADER), LINE)
-    logs, starts = as_episodes(recorded, make_task(horizon=22))
+    logs, _, starts = as_episodes(recorded, make_task(horizon=22))
     assert (logs.returns.tolist(), starts.tolist()) == ([47], [[0, 1]])
     assert within_horizon(logs, 22).returns.tolist() == [22, 22]
-    logs, _ = as_episodes(recorded, make_task(terminated=lambda s, a, n: n[:, 0] > 0.11))
+    logs = as_episodes(recorded, make_task(terminated=lambda s, a, n: n[:, 0] > 0.11)).unbroken
     assert (logs.lengths.tolist(), logs.failed(False).tolist()) == ([6], [True])
 
 

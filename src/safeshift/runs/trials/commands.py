@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import ActionRange, Controller, leads
@@ -61,7 +62,8 @@ class Commands:
         after = np.where(pieced[:, None], np.roll(now, -1, axis=0), now)
         if (lasts := np.flatnonzero(pieced & (np.diff(pool.clock, append=-1) != 1))).size:
             after[lasts] = controller.act(steps.next_state[lasts])
-        excess = np.abs(logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0)))
+        excess = logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0))
+        excess[after_hole] = 0
 
         misfit = logged - now
         noise, rounding = np.full((2, len(pool.recordings), len(spread)), np.nan)
@@ -74,9 +76,22 @@ class Commands:
                 rounding[recording] = np.quantile(np.abs(lagged), 0.25, axis=1).min(axis=0)
         noise, rounding = _steadied(noise / QUARTILE_OF_CHANGES, batches), _steadied(rounding, batches)
         noise[noise > MOST_NOISE * spread] = 0
-        allowed = np.clip(spread / 2, 5.5 * noise, 8 * noise) + np.clip(30 * rounding, EXACT * spread, CLOSE * spread)
-        distance = np.abs(misfit / spread).max(axis=1)
-        overridden = (excess > np.repeat(allowed, np.diff(pool.edges), axis=0)).any(axis=1) & ~after_hole
+        of_noise, of_rounding = (
+            np.repeat(each, np.diff(pool.edges), axis=0)
+            for each in (
+                np.clip(spread / 2, 5.5 * noise, 8 * noise),
+                np.clip(30 * rounding, EXACT * spread, CLOSE * spread),
+            )
+        )
+        # Noise averages out, so a smaller difference shows if it lasts.
+        lasting = np.clip(excess, -of_noise - of_rounding, of_noise + of_rounding)
+        for rows in map(pool.rows, range(len(pool.recordings))):
+            lasting[rows] = uniform_filter1d(
+                lasting[rows], FEWEST_STEPS, 0, mode="constant", origin=FEWEST_STEPS // 2 - 1
+            )
+        beyond = np.abs(excess) > of_noise + of_rounding
+        beyond |= np.abs(lasting) > of_noise / np.sqrt(FEWEST_STEPS) + of_rounding
+        distance, overridden = np.abs(misfit / spread).max(axis=1), beyond.any(axis=1)
         answered = (distance < EXACT) & (np.abs((now - before) / spread).max(axis=1) > CLOSE / 2)
         return Commands(misfit, distance, overridden, answered)
 

@@ -128,12 +128,14 @@ class Evidence:
 
     @cached_property
     def _stray(self) -> np.ndarray:
-        """Those that came in a batch of mostly foreign ones, and show no sign of this controller."""
+        """Those that came in a batch of mostly foreign ones, and show no sure sign of this controller."""
         trials, counted = self._trials, self._current & ~self._trained_on
         batch = self._batches[trials.recording]
         foreign, all_steps = (np.bincount(batch, trials.lengths * counted * each) for each in (self._foreign, 1))
-        unlike = trials.any(self._overridden[trials.rows]) & ~self._attribution[1].are_answers(trials)
-        return counted & (2 * foreign > all_steps)[batch] & unlike
+        # One that merely passes for its own must not help it, nor be dropped if it went badly.
+        bad = ~trials.ended("horizon") | (trials.totals(trials.steps.cost) > self.background.terms.budget)
+        unlike = (trials.any(self._overridden[trials.rows]) | ~bad) & ~self._attribution[1].are_answers(trials)
+        return counted & ~self._trusted & (2 * foreign > all_steps)[batch] & unlike
 
     def _judged(self, left_out: Mapping[str, np.ndarray]) -> Evaluation:
         keep, account = np.ones(len(self._trials), bool), []
