@@ -15,6 +15,7 @@ from safeshift.data import datasets, family_file
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs import archive
+from safeshift.runs.machine import computing_on
 from safeshift.runs.training import OnProgress, Progress
 
 
@@ -39,6 +40,7 @@ def make_family(family: str, *, out: str | Path, episodes: int = EPISODES, seed:
     return {file: describe_data(file, budget=source.budget) for file in files}
 
 
+@computing_on()
 def train_behaviours(
     task: str,
     *,

@@ -19,7 +19,7 @@ from safeshift.problems.assembly import Assembled
 from safeshift.problems.definition import functions_of
 from safeshift.problems.simulators import limited
 from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
-from safeshift.runs.machine import Device, computing_on
+from safeshift.runs.machine import Device, computing_on, or_cpu
 from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.training import OnProgress, train_into
 from safeshift.runs.writer import RunWriter
@@ -106,15 +106,20 @@ def train(
 
 
 def resume(
-    run: str | Path, *, problem: ProblemName | None = None, on_progress: OnProgress | None = None
+    run: str | Path,
+    *,
+    problem: ProblemName | None = None,
+    device: Device | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Run | MetaRun:
     """Continue a stopped run of `train` or `meta_train` from its last checkpoint. A finished one is left as it is.
 
-    `problem` is needed only if the run's was defined in Python.
+    `problem` is needed only if the run's was defined in Python. By default the `device` is the one that the run
+    began on, or the CPU where there is no GPU.
     """
     path = Path(run)
     if read_record(path).controller_sha256 is None:
-        with RunWriter.reopen(path) as writer, computing_on(writer.record.device):
+        with RunWriter.reopen(path) as writer, computing_on(device or or_cpu(writer.record.device)):
             record = writer.record
             if record.controller_sha256 is None and record.kind == "meta":
                 inputs = read_checked(path / INPUTS, record.inputs_sha256)

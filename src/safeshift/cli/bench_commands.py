@@ -41,6 +41,7 @@ def bench(
     episodes: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    device: Literal["cpu", "gpu"] = "cpu",
     dry_run: bool = False,
 ) -> None:
     """Run a suite of experiments, and keep a record of each run. Runs that have one are skipped.
@@ -56,8 +57,9 @@ def bench(
         preset: Of every method.
         set: Changes to every method's preset, as in learner.steps=100000.
         episodes: To measure each result on. By default 400, or 20 after each adaptation.
-        jobs: How many run at once. By default one for each core.
+        jobs: How many run at once. By default one for each core, or one in all on a GPU.
         scheduler: The address of a Dask scheduler to run on, as in tcp://127.0.0.1:8786.
+        device: Where the networks learn. Physics always runs on the CPU.
         dry_run: Only say how many runs there are, and how long they would take.
     """
     result = safeshift.bench(
@@ -73,6 +75,7 @@ def bench(
         episodes=episodes,
         jobs=jobs,
         scheduler=scheduler,
+        device=device,
         dry_run=dry_run,
         on_record=_tell,
     )

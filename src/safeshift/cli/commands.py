@@ -163,14 +163,15 @@ def train(
     conclude(run)
 
 
-def resume(run: RunPath, /) -> None:
+def resume(run: RunPath, /, device: Literal["cpu", "gpu"] | None = None) -> None:
     """Continue a stopped run of `train` or `meta train` from its last checkpoint.
 
     Args:
         run: A run directory. Its copies of your Python files are executed.
+        device: Where the networks learn. By default where the run began, or the CPU if there is no GPU.
     """
     with ProgressBars() as bars, resumable(run):
-        finished = safeshift.resume(run, on_progress=partial(bars.update, "resume"))
+        finished = safeshift.resume(run, device=device, on_progress=partial(bars.update, "resume"))
     conclude(finished)
 
 

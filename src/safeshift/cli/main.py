@@ -11,6 +11,7 @@ from safeshift.cli import bench_commands, commands, data_commands, meta_commands
 from safeshift.cli.arguments import UnsafeError
 from safeshift.cli.interrupts import no_lost_interrupt
 from safeshift.cli.streams import result_alone
+from safeshift.core import process
 from safeshift.core.errors import InputError
 
 FAILED_RUNS, BAD_INPUT, NO_SAFE_CONTROLLER, INTERRUPTED = 1, 2, 3, 130
@@ -44,6 +45,8 @@ def _app() -> SubcommandApp:
 def main(arguments: Sequence[str] | None = None) -> int:
     """With no `arguments` it is the program, and takes those of the process."""
     words = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        process.OURS.set()
     gives_json = "--json" in words and {"-h", "--help"}.isdisjoint(words)
     try:
         with result_alone(until_exit=arguments is None) if gives_json else nullcontext():

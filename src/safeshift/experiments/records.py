@@ -65,7 +65,7 @@ class Record(BaseModel):
     seconds: float | None = None
     """Of training."""
     origin: dict[str, Any] = {}
-    """The commit, the versions and the processor."""
+    """The commit, the versions, the processor and the device."""
 
     def __getitem__(self, name: str) -> Any:
         return (self.figures or {})[name]

@@ -19,6 +19,7 @@ from safeshift.experiments.durations import expected_seconds
 from safeshift.experiments.methods import method_of
 from safeshift.experiments.records import Job, Record, path_of, read_records
 from safeshift.experiments.suites import Choice, jobs_of
+from safeshift.runs.machine import Device, find
 
 CONNECTION_SECONDS = 15
 
@@ -54,14 +55,16 @@ def bench(
     episodes: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    device: Device = "cpu",
     dry_run: bool = False,
     on_record: Callable[[Record, int, int], None] | None = None,
 ) -> Bench:
     """Run those of a suite's runs that the folder `out` has no result for, and store a record of each there.
 
     `methods`, `problems`, `gaps` and `levels` take the place of the suite's own. A method may be `module:attribute`,
-    which is imported. `jobs` run at once, by default one for each core. With the address of a Dask `scheduler`, they
-    run on its workers. `on_record` gets each record, how many are done, and how many there are to do.
+    which is imported. `jobs` run at once, by default one for each core, or one in all if the `device` is a GPU. With
+    the address of a Dask `scheduler`, they run on its workers. `on_record` gets each record, how many are done, and
+    how many there are to do.
     """
     if jobs is not None and scheduler is not None:
         raise InputError("give jobs or a scheduler, not both: a cluster runs one job on each of its workers' threads")
@@ -75,16 +78,19 @@ def bench(
     names = {record.job.name for record in finished}
     pending = [job for job in wanted if job.name not in names]
     # Before any run, so that a misspelt method or setting is an error and not a night of failures.
-    seconds = [expected_seconds(job, method_of(job), finished) for job in pending]
+    on_cpu = [record for record in finished if record.origin.get("device", "cpu") == "cpu"]
+    seconds = [expected_seconds(job, method_of(job), on_cpu) for job in pending]
     result = Bench(len(wanted), len(wanted) - len(pending), sum(filter(None, seconds)) / 3600, seconds.count(None), [])
     if dry_run or not pending:
         return result
 
+    if device != "cpu" and scheduler is None:
+        find(device)
     folder.mkdir(parents=True, exist_ok=True)
-    jobs = min(jobs or usable_cores(), len(pending))
+    jobs = min(jobs or (usable_cores() if device == "cpu" else 1), len(pending))
     threads = 1 if scheduler else max(usable_cores() // jobs, 1)
     with _executor(jobs, scheduler) as executor:
-        futures = {executor.submit(attempt, job, threads): job for job in pending}
+        futures = {executor.submit(attempt, job, threads, device): job for job in pending}
         for future in as_completed(futures):
             if future.cancelled():  # as Dask does to all of them when its scheduler is gone
                 left = len(pending) - len(result.records)
@@ -98,12 +104,12 @@ def bench(
     return result
 
 
-def attempt(job: Job, threads: int) -> Record:
+def attempt(job: Job, threads: int, device: Device = "cpu") -> Record:
     # Libraries size their pools by the machine's cores, which several jobs share. XLA reads the second name.
     limits = dict.fromkeys(("OMP_NUM_THREADS", "PJRT_NPROC", "OPENBLAS_NUM_THREADS"), str(threads))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "record")
-        command = [sys.executable, "-m", "safeshift.experiments.worker", job.model_dump_json(), str(file)]
+        command = [sys.executable, "-m", "safeshift.experiments.worker", job.model_dump_json(), str(file), device]
         done = subprocess.run(command, env=os.environ | limits, capture_output=True, errors="replace", check=False)
         if done.returncode == 0 and file.is_file():
             return Record.model_validate_json(file.read_bytes())

@@ -6,12 +6,13 @@ import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from safeshift.core import process
 from safeshift.core.cores import usable_cores
 from safeshift.experiments import meta, sim_to_real
 from safeshift.experiments.records import Job, Record
-from safeshift.runs.machine import computing_on
+from safeshift.runs.machine import Device, computing_on
 
 
 def origin() -> dict[str, Any]:
@@ -23,9 +24,9 @@ def origin() -> dict[str, Any]:
     return {"commit": commit, **versions, "machine": platform.machine(), "cores": usable_cores()}
 
 
-def perform(job: Job) -> Record:
-    where = origin()
-    with computing_on():
+def perform(job: Job, device: Device = "cpu") -> Record:
+    where = origin() | {"device": device}
+    with computing_on(device):
         figures, seconds = (sim_to_real if job.kind == "sim_to_real" else meta).run(job)
     # Through JSON, so that a figure which is not finite fails the run and is never stored as null.
     figures = json.loads(json.dumps(figures, allow_nan=False))
@@ -33,4 +34,6 @@ def perform(job: Job) -> Record:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(perform(Job.model_validate_json(sys.argv[1])).model_dump_json())
+    process.OURS.set()
+    record = perform(Job.model_validate_json(sys.argv[1]), cast(Device, sys.argv[3]))
+    Path(sys.argv[2]).write_text(record.model_dump_json())

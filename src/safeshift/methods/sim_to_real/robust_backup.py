@@ -29,8 +29,10 @@ def sampled_target(backup: CostBackup, radius: Array, samples: int, key: Array) 
     """Eq. 63: the worst of sampled errors in the next action."""
     draws = jax.random.uniform(key, (samples * radius.size,), minval=-1, maxval=1)
     actions = (backup.next_action + radius * draws.reshape(samples, *radius.shape)).clip(-1, 1)
-    # One sample at a time, so that the hidden layers stay in the processor's cache.
-    return backup.target(jax.lax.map(partial(backup.critic, backup.step.next_state), actions).max(axis=0))
+    value = partial(backup.critic, backup.step.next_state)
+    # A CPU takes one sample at a time, so that the hidden layers stay in its cache.
+    values = jax.lax.platform_dependent(actions, cpu=partial(jax.lax.map, value), default=jax.vmap(value))
+    return backup.target(values.max(axis=0))
 
 
 def first_order_target(backup: CostBackup, radius: Array) -> Array:
