@@ -10,34 +10,45 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 
 from measure import SAFESHIFT, append, output_of
 
-WATCH = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits", "--loop-ms=500"]
+from safeshift.cli.main import NO_SAFE_CONTROLLER
+
+SMI = shutil.which("nvidia-smi")
 
 
 def watched(arguments: list[str]) -> dict:
-    watch = subprocess.Popen(WATCH, stdout=subprocess.PIPE, text=True) if shutil.which(WATCH[0]) else None
-    started = time.perf_counter()
-    command = subprocess.Popen([*SAFESHIFT, *arguments], stdout=subprocess.DEVNULL)
-    figures = {"exit_code": command.wait(), "seconds": round(time.perf_counter() - started, 1)}
-    if watch is not None:
-        watch.terminate()
-        own = [line.split(", ")[1] for line in watch.stdout if line.startswith(f"{command.pid}, ")]
-        figures["gpu_megabytes"] = max(map(int, own), default=0)
+    with tempfile.TemporaryFile("w+") as samples:
+        query = ["--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits", "--loop-ms=500"]
+        watch = SMI and subprocess.Popen([SMI, *query], stdout=samples)
+        started = time.perf_counter()
+        command = subprocess.Popen([*SAFESHIFT, *arguments], stdout=subprocess.DEVNULL)
+        figures = {"exit_code": command.wait(), "seconds": round(time.perf_counter() - started, 1)}
+        if watch:
+            watch.terminate()
+            watch.wait()
+            samples.seek(0)
+            own = [int(line.split(", ")[1]) for line in samples if line.startswith(f"{command.pid}, ")]
+            figures["gpu_megabytes"] = max(own, default=0)
     return figures
 
 
-def learning(run: Path) -> dict:
-    """The pace is that of the second half, well after compilation."""
+def paces(run: Path) -> dict:
+    """The seconds that each stage would take at the pace of its second half, which is well after compilation."""
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    if not (rows := [row for row in rows if row.get("steps")]):
-        return {}
-    middle, last = rows[len(rows) // 2], rows[-1]
-    return {"steps_per_second": round((last["steps"] - middle["steps"]) / max(last["seconds"] - middle["seconds"], 0.01))}
+    seconds = {}
+    for stage, own in groupby((row for row in rows if row["fraction"]), lambda row: row["stage"]):
+        own = list(own)
+        middle, last = own[(len(own) - 1) // 2], own[-1]
+        if last["fraction"] > middle["fraction"]:
+            seconds[stage] = round((last["seconds"] - middle["seconds"]) / (last["fraction"] - middle["fraction"]), 2)
+    return seconds
 
 
 def outcome(run: Path) -> dict:
@@ -47,16 +58,21 @@ def outcome(run: Path) -> dict:
         commands = [["meta", "adapt", run, "--task", str(task), "--episodes", "20"] for task in tasks]
     else:
         commands = [["evaluate", run, "--episodes", "400"]]
-    results = [json.loads(subprocess.run([*SAFESHIFT, *each, "--json"], stdout=subprocess.PIPE).stdout) for each in commands]
-    real = [{key: each[key] for key in ("return_mean", "cost_mean", "budget", "verdict")} for each in results]
-    return {"controller_sha256": record["controller_sha256"], "real": real} | learning(run)
+    # Unchecked, since a controller over its budget is a result too.
+    outputs = [subprocess.run([*SAFESHIFT, *each, "--json"], stdout=subprocess.PIPE).stdout for each in commands]
+    keys = "return_mean", "cost_mean", "budget", "verdict"
+    real = [{key: result[key] for key in keys} for result in map(json.loads, outputs)]
+    return {"controller_sha256": record["controller_sha256"], "real": real, "stage_seconds": paces(run)}
+
+
+def machine() -> dict:
+    card = SMI and output_of(SMI, "--query-gpu=name", "--format=csv,noheader")
+    return {"card": card, "cores": len(os.sched_getaffinity(0)), "jax": version("jax")}
 
 
 if __name__ == "__main__":
     file, label, *arguments = sys.argv[1:]
     figures = watched(arguments)
-    if "train" in arguments[:2] and figures["exit_code"] in (0, 3):
+    if "train" in arguments[:2] and figures["exit_code"] in (0, NO_SAFE_CONTROLLER):
         figures |= outcome(Path(arguments[arguments.index("--out") + 1]))
-    card = output_of(WATCH[0], "--query-gpu=name", "--format=csv,noheader") if shutil.which(WATCH[0]) else None
-    machine = {"card": card, "cores": len(os.sched_getaffinity(0)), "jax": version("jax")}
-    append(file, {"label": label, "arguments": arguments} | figures | machine)
+    append(file, {"label": label, "arguments": arguments} | figures | machine())

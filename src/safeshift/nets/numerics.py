@@ -13,7 +13,8 @@ USUAL: dict[str, Any] = {
     "enable_x64": False,
     "numpy_rank_promotion": "allow",
     "numpy_dtype_promotion": "standard",
-    "default_matmul_precision": None,
+    # A GPU would round a product's factors to 10 bits (TF32), and so fit another network than the one that NumPy runs.
+    "default_matmul_precision": "float32",
     "default_prng_impl": "threefry2x32",
     "threefry_partitionable": True,
     "legacy_prng_key": "allow",
@@ -24,7 +25,7 @@ USUAL: dict[str, Any] = {
     "transfer_guard_host_to_device": None,
     "transfer_guard_device_to_host": None,
 }
-"""JAX's defaults, by the names of its context managers."""
+"""JAX's defaults on a CPU, by the names of its context managers."""
 
 
 @contextmanager
