@@ -19,7 +19,7 @@ from safeshift.methods.meta.catalogue import configure
 from safeshift.problems.code import execute, guarded, importing_from
 from safeshift.runs.directory import LogsRecord, Run, RunRecord
 from safeshift.runs.evaluation import Evaluation, measure
-from safeshift.runs.machine import Device, computing_on
+from safeshift.runs.machine import Device, computing_on, find
 from safeshift.runs.measurements import keep
 from safeshift.runs.meta import MetaRun, Session, meta_train_into
 from safeshift.runs.training import OnProgress
@@ -62,6 +62,7 @@ def meta_train(
     For a built-in family, `tasks` and `episodes` say whose logs to regenerate and how many of each. `start` is an
     earlier meta run whose networks training begins from. If a task has no safe episode, `objection` says so.
     """
+    find(device)
     config = configure(method, preset, str(family), settings or {})
     require_unused(Path(out))
     require_at_least("seed", seed, 0)

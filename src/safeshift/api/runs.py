@@ -19,7 +19,7 @@ from safeshift.problems.assembly import Assembled
 from safeshift.problems.definition import functions_of
 from safeshift.problems.simulators import limited
 from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
-from safeshift.runs.machine import Device, computing_on, or_cpu
+from safeshift.runs.machine import Device, computing_on, find, or_cpu
 from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.training import OnProgress, train_into
 from safeshift.runs.writer import RunWriter
@@ -53,6 +53,7 @@ def train(
     regenerated logs and what the controller sees in `evaluate`. If no safe controller was found, the run's
     `objection` says why.
     """
+    find(device)
     source, chosen = Source.of(problem, gap, budget, sensor_noise), preset_of(method, preset)
     require_unused(Path(out))
     require_at_least("seed", seed, 0)

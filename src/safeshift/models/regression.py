@@ -16,7 +16,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Array
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP, Activation, Ensemble
-from safeshift.nets.numerics import usual_numerics
+from safeshift.nets.numerics import as_in_this_thread
 from safeshift.nets.scaling import Scaler
 
 CHECK_EVERY = 250
@@ -108,12 +108,10 @@ class Regression:
         )
         start = start or self.untrained(rows.inputs.shape[1], rows.targets.shape[1], rng)
         work = zip(start.members, map(np.random.default_rng, rng.integers(2**63, size=len(start.members))), strict=True)
-        nets, updates = zip(
-            *in_parallel(lambda own: self._fit_member(own[0], training, checking, own[1]), work), strict=True
-        )
+        fit = as_in_this_thread(lambda own: self._fit_member(own[0], training, checking, own[1]))
+        nets, updates = zip(*in_parallel(fit, work), strict=True)
         return Ensemble(nets), list(updates)
 
-    @usual_numerics()  # in a thread of its own
     def _fit_member(self, start: MLP, training: Rows, checking: Rows, rng: np.random.Generator) -> tuple[MLP, int]:
         count = len(training.inputs)
         updates = min(self.max_epochs * -(-count // self.batch), self.max_updates or np.inf)

@@ -1,12 +1,13 @@
 """The settings of JAX that the networks are written for, whatever the user's shell or program has set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import jax
 
+from safeshift.core.cores import Item, Result
 from safeshift.core.errors import around_users_code
 
 USUAL: dict[str, Any] = {
@@ -22,19 +23,30 @@ USUAL: dict[str, Any] = {
     "debug_nans": False,
     "debug_infs": False,
     "disable_jit": False,
-    "transfer_guard_host_to_device": None,
-    "transfer_guard_device_to_host": None,
+    "transfer_guard_host_to_device": "allow",
+    "transfer_guard_device_to_host": "allow",
 }
 """JAX's defaults on a CPU, by the names of its context managers."""
 
 
 @contextmanager
 def usual_numerics() -> Iterator[None]:
-    """For this thread alone, so a new one enters it again. The user's functions still run under their own settings."""
+    """For this thread alone. The user's functions still run under their own settings."""
     present = jax.config.values
     own = {name: present[f"jax_{name}"] for name, usual in USUAL.items() if present[f"jax_{name}"] != usual}
     with _under(USUAL), around_users_code(partial(_under, own)):
         yield
+
+
+def as_in_this_thread(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """For other threads to call: it has the usual settings there, and this thread's device."""
+    device = jax.default_device.value
+
+    def carried_over(item: Item) -> Result:
+        with jax.default_device(device), usual_numerics():
+            return work(item)
+
+    return carried_over
 
 
 @contextmanager

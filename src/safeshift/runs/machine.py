@@ -51,12 +51,6 @@ def computing_on(device: Device = "cpu") -> Iterator[None]:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("safeshift") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_CACHED_SECONDS)
-    # Not JAX's context manager, which would not reach the threads that fit an ensemble.
-    usual = jax.config.values["jax_default_device"]
-    jax.config.update("jax_default_device", chosen)
-    try:
-        # NumPy's products are small here. Its threads would only spin beside MuJoCo's, and round unlike one thread.
-        with threadpool_limits(1, "blas"), usual_numerics():
-            yield
-    finally:
-        jax.config.update("jax_default_device", usual)
+    # NumPy's products are small here. Its threads would only spin beside MuJoCo's, and round unlike one thread.
+    with threadpool_limits(1, "blas"), jax.default_device(chosen), usual_numerics():
+        yield
