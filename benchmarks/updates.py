@@ -1,6 +1,7 @@
-"""Time SAC-Lagrangian's update, beside this core's matrix products. Prints one line of JSON.
+"""Time the learners' updates, beside the device's matrix products. Prints one line of JSON.
 
     taskset -c 0 python benchmarks/updates.py
+    python benchmarks/updates.py gpu
 
 The peers' settings are those of OmniSafe's SAC-Lag and of SBX's SAC, on HalfCheetah.
 """
@@ -16,6 +17,8 @@ import numpy as np
 
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.data.replay import Replay
+from safeshift.learners.cpq import CPQ
+from safeshift.learners.offline import Logged
 from safeshift.learners.sac_lagrangian import Conditions
 from safeshift.learners.shaping import Experience, Shaping
 from safeshift.methods.catalogue import PAPER_BASELINE_SAC, PAPER_DASAR
@@ -25,6 +28,7 @@ from safeshift.runs.machine import computing_on
 
 SECONDS, ROWS = 5, 100_000
 STATE, OBSERVATION, ACTION, FEATURES = 18, 17, 6, 35
+TASKS, CONTEXT = 3, 16
 PEERS = replace(PAPER_BASELINE_SAC, batch=256, policy_updates=4, critic_updates=2)
 
 
@@ -86,6 +90,27 @@ def update_rate(learner, method=None):
     return {"updates_per_second": round(rate, 1), "gflops": round(rate * operations(learner, method) / 1e9, 1)}
 
 
+def meta_rate(learner):
+    """Iterations of the meta methods' learner, each of which is an update for every task."""
+    rng, shape = np.random.default_rng(0), (TASKS, learner.batch)
+
+    def table(*size):
+        return rng.standard_normal((*shape, *size), np.float32)
+
+    never = np.zeros(shape, bool)
+    batch = Logged(table(OBSERVATION), np.tanh(table(ACTION)), table(OBSERVATION), table(), abs(table()), never, never)
+    steps, owners = jax.tree.map(np.concatenate, batch), np.repeat(range(TASKS), learner.batch)
+    state = [learner.init(rng, learner.random_policy(rng, OBSERVATION + CONTEXT, ACTION), steps, owners)]
+    given = jax.device_put((batch, table(CONTEXT)[:, 0], 25.0, 0.5, jax.random.key(0)))
+    update = jax.jit(learner.update)
+
+    def call():
+        state[0] = update(state[0], *given)[0]
+        return state[0]
+
+    return {"iterations_per_second": round(per_second(call), 2)}
+
+
 if __name__ == "__main__":
     with computing_on(*sys.argv[1:]):
         figures = {
@@ -93,5 +118,6 @@ if __name__ == "__main__":
             "sac_lag": update_rate(PEERS),
             "sac": update_rate(replace(PEERS, cost_critics=0)),
             "paper_dasar": update_rate(PAPER_DASAR.learner, PAPER_DASAR),
+            "paper_meta": meta_rate(CPQ(autoencoder_epochs=1)),
         }
     print(json.dumps(figures))
