@@ -97,6 +97,15 @@ def test_the_sampled_backup_is_equation_63_and_the_first_order_one_its_limit():
     assert many == pytest.approx(worst, abs=0.02)
 
 
+def test_the_sampled_backup_is_the_same_in_the_form_that_a_gpu_takes(monkeypatch):
+    def target():
+        return robust_backup.sampled_target(backup(sloped), np.full((1, 2), 0.1), 20, jax.random.key(0))
+
+    on_cpu = target()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda actions, cpu, default: default(actions))
+    np.testing.assert_allclose(target(), on_cpu, rtol=1e-6)
+
+
 @pytest.mark.parametrize("form", ["plain", "sampled", "first_order"])
 def test_every_backup_is_plain_without_spread_before_its_start_and_at_a_fall(form):
     def target(radius, fraction, terminated=False):
