@@ -21,7 +21,7 @@ from safeshift.problems.definition import functions_of
 from safeshift.problems.provenance import Provenance
 from safeshift.problems.simulators import limited
 from safeshift.runs.directory import INPUTS, LogsRecord, Run, RunRecord, read_checked, read_record
-from safeshift.runs.machine import Device, computing_on
+from safeshift.runs.machine import Device, computing_on, find, or_cpu
 from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.rules import recorded_rules
 from safeshift.runs.training import OnProgress, train_into
@@ -56,6 +56,7 @@ def train(
     regenerated logs and what the controller sees in `evaluate`. If no safe controller was found, the run's
     `objection` says why.
     """
+    find(device)
     source, chosen = Source.of(problem, gap, budget, sensor_noise), preset_of(method, preset)
     require_unused(Path(out))
     require_at_least("seed", seed, 0)
@@ -110,15 +111,20 @@ def train(
 
 
 def resume(
-    run: str | Path, *, problem: ProblemName | None = None, on_progress: OnProgress | None = None
+    run: str | Path,
+    *,
+    problem: ProblemName | None = None,
+    device: Device | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Run | MetaRun:
     """Continue a stopped run of `train` or `meta_train` from its last checkpoint. A finished one is left as it is.
 
-    `problem` is needed only if the run's was defined in Python. One that differs from it is refused.
+    `problem` is needed only if the run's was defined in Python. One that differs from it is refused. By default the
+    `device` is the one that the run began on, or the CPU where there is no GPU.
     """
     path = Path(run)
     if read_record(path).controller_sha256 is None:
-        with RunWriter.reopen(path) as writer, computing_on(writer.record.device):
+        with RunWriter.reopen(path) as writer, computing_on(device or or_cpu(writer.record.device)):
             record = writer.record
             if record.controller_sha256 is None and record.kind == "meta":
                 inputs = read_checked(path / INPUTS, record.inputs_sha256)
