@@ -80,7 +80,8 @@ def _of_adapted(run: Run) -> Background:
 def _of_trained(run: Run, assembled: Assembled) -> Background:
     task, simulator, logs = assembled.problem.task, assembled.problem.simulator, assembled.problem.logs
     own, layout, rng = assembled.own, assembled.layout, generator("inspection", 0)
-    known = Background(task.terms, layout, simulator.actions, logs=logs)
+    period = layout.period or (None if own is None else own.logged_period)
+    known = Background(task.terms, layout, simulator.actions, logs=logs, period=period)
     # An environment scores only its own steps, so what the user's functions leave out must be in the files.
     if own is not None and not {"reward", "cost"} <= set(own.functions):
         return known
@@ -97,7 +98,6 @@ def _of_trained(run: Run, assembled: Assembled) -> Background:
         sound=(logs or run_episodes(task, simulator, run.controller.act, starts[:SIMULATED_EPISODES])).steps,
         starts=starts,
         winding=tuple(index for index in layout.free_hinges if own is None or index not in own.wrapped),
-        knows_period=own is None or logs is None or bool(layout.period or own.logged_period),
     )
 
 
@@ -110,8 +110,8 @@ def _read(patterns: Patterns, run: Run, assembled: Assembled | None, known: Back
     else:
         # Only a simulator that can be set can say whether a jump was a reset.
         simulator = None if known.model is None else assembled.problem.simulator
-        name, period = (run.record.task, None) if own is None else (None, own.logged_period)
-        reader = Reader(known.layout, assembled.limits, simulator, form, name, period, known.terms.horizon)
+        name = run.record.task if own is None else None
+        reader = Reader(known.layout, assembled.limits, simulator, form, name, known.period, known.terms.horizon)
         recordings, notes = reader.read(found.logs)
     recordings += [Recording.of_no_rows(x, len(known.layout.names), known.actions.size) for x in found.empty]
     account = [

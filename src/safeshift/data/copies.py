@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 
 from safeshift.core.episodes import Episodes
 
-PRECISION = 1e-6
-"""A copy may have passed through single precision, or through text with six decimals."""
+PRECISION = 1.2e-7
+"""A copy may have passed through single precision."""
 COARSEST = 0.05
 """The most that rounding is taken to change an entry, as a share of its spread."""
 FAINT = 0.003
@@ -20,7 +20,7 @@ FAINT = 0.003
 MOST_BY_CHANCE = 0.2
 """The share of episodes that may lie within faint noise of another merely because they began alike."""
 LEAST_OVERLAP = 0.8
-SHIFTS = (0, 1, 2)
+SHIFTS = range(11)
 """Steps by which a copy may begin late."""
 PROBES, PROBED_ENTRIES, NEIGHBOURS = (0, 3, 12, 40), 8, 4
 
@@ -48,12 +48,7 @@ class Traces:
         return self.first[episode] + np.arange(self.lengths[episode])
 
     def rounding(self, rows: np.ndarray) -> np.ndarray:
-        """Half a unit of each value's last decimal."""
-        values = (self.values if self.written is None else self.written)[rows]
-        half = np.zeros_like(values)
-        for decimals in range(6, -1, -1):
-            half[np.abs(values - values.round(decimals)) <= 1e-7 * np.abs(values)] = 0.5 * 10.0**-decimals
-        return half
+        return rounding((self.values if self.written is None else self.written)[rows])
 
     @cached_property
     def finest(self) -> np.ndarray:
@@ -67,6 +62,14 @@ class Traces:
         ticks = np.clip(np.add(PROBES, shift), self.clock[self.first, None], self.clock[last, None]) + origins[:, None]
         axis = self.clock + np.repeat(origins, self.lengths)
         return np.stack([np.interp(ticks, axis, self.values[:, entry]) for entry in entries], axis=-1)
+
+
+def rounding(values: np.ndarray) -> np.ndarray:
+    """Half a unit of each value's last decimal."""
+    half = np.zeros_like(values)
+    for decimals in range(7, -1, -1):
+        half[np.abs(values - values.round(decimals)) <= 1e-7 * np.abs(values)] = 0.5 * 10.0**-decimals
+    return half
 
 
 def distinct(episodes: Episodes) -> np.ndarray:

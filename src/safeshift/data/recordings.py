@@ -10,7 +10,7 @@ import numpy as np
 from safeshift.core.episodes import Episodes
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Simulator
-from safeshift.data.breaks import make_continuous, stretches_of
+from safeshift.data.breaks import Stretches, make_continuous, stretches_of
 from safeshift.data.files import is_table
 from safeshift.data.logs import LogFormat, alike, readings_of
 from safeshift.data.readings import Readings
@@ -39,19 +39,21 @@ class Recording:
     duration: np.ndarray
     """Of each step, in control periods."""
     between: np.ndarray
-    """(steps, phases, state): rows from within each step, if the logger does not keep to the controller's rate."""
+    """(steps, phases, state and action): rows from within each step, if the logger has a rate of its own."""
     scores: np.ndarray
     """(steps, 2): the reward and cost, if it is the file that scores them. Otherwise (steps, 0)."""
     terminated: np.ndarray
     truncated: np.ndarray
     """The ticks of the rows that the file marks so."""
+    last_state: np.ndarray
+    """That of the last row, which may lie after the last whole step. It has no entries if there is no row."""
     lacks_last_state: bool = False
 
     @staticmethod
     def of_no_rows(file: Path, state_size: int, action_size: int) -> "Recording":
         states, ticks = np.empty((0, state_size)), np.empty(0, int)
         steps = states, np.empty((0, action_size)), states, ticks, np.empty(0), states[:, None], np.empty((0, 0))
-        return Recording(os.path.realpath(file), str(file), 0.0, 0, *steps, ticks, ticks)
+        return Recording(os.path.realpath(file), str(file), 0.0, 0, *steps, ticks, ticks, np.empty(0))
 
 
 def scored_recordings(file: Path, episodes: Episodes) -> Iterator[Recording]:
@@ -70,6 +72,7 @@ def scored_recordings(file: Path, episodes: Episodes) -> Iterator[Recording]:
             scores=np.c_[steps.reward, steps.cost],
             terminated=np.flatnonzero(steps.terminated),
             truncated=np.flatnonzero(steps.truncated),
+            last_state=steps.next_state[-1],
         )
 
 
@@ -93,6 +96,11 @@ class Reader:
             readings.check(self.actions, trials=True)
             make_continuous(readings)
             stretches = stretches_of(readings, self.simulator)
+            notes += [
+                f"Left out {len(rows):,} lone rows, each cut off by a jump at a log's end, as at {readings.place(rows[0], 0)}."
+                for rows in [stretches.first[_loose_ends(readings, stretches)]]
+                if len(rows)
+            ]
             recordings += self._recordings(Timeline.of(readings, stretches))
             notes += stretches.notes
         # Rows that never span a period point to a wrong unit of time. Lone rows are trials that ended at once.
@@ -119,7 +127,10 @@ class Reader:
 
         firsts = np.flatnonzero(stretches.fresh | (missed >= self.horizon))
         file_ends, sizes = {*readings.table.file_starts.tolist(), len(axis)}, stretches.last - stretches.first + 1
+        loose = _loose_ends(readings, stretches)
         for first, end in zip(firsts, [*firsts[1:], len(counts)], strict=True):
+            if loose[first] and end == first + 1:
+                continue
             offsets = np.r_[0, np.cumsum(counts[first : end - 1] + np.maximum(missed[first + 1 : end], 1))]
             own = np.arange(first_steps[first], first_steps[end - 1] + counts[end - 1])
             own, row = own[seen[own]], stretches.first[first]
@@ -140,6 +151,7 @@ class Reader:
                 scores=np.empty((len(own), 0)),
                 terminated=ticks[readings.table.terminated[own_rows]],
                 truncated=ticks[readings.table.truncated[own_rows]],
+                last_state=readings.states_at(stretches.last[end - 1 : end])[0],
                 lacks_last_state=not is_table(file) and bool(readings.table.terminated[own_rows][-1]),
             )
 
@@ -157,8 +169,17 @@ class Reader:
         return False
 
 
+def _loose_ends(readings: Readings, stretches: Stretches) -> np.ndarray:
+    """Whether each stretch is one row that a logger wrote just before its sensors woke, or just after a reset."""
+    table, row = readings.table, stretches.first
+    jumps_after = table.first[row] & ~table.last[row] & np.roll(stretches.fresh, -1) & ~readings.hole[row]
+    jumps_before = table.last[row] & ~table.first[row] & stretches.fresh & ~readings.hole[row - 1]
+    return (stretches.last == row) & (jumps_after | jumps_before) & ~table.terminated[row]
+
+
 def _between(readings: Readings, axis: np.ndarray, begins: np.ndarray, phases: int) -> np.ndarray:
     """Rows as they are, since interpolation would level their peaks. The last is the one before the step's end."""
     moments = begins[:, None] + np.arange(1, phases + 1) / max(phases, 1)
     rows = np.maximum(np.searchsorted(axis, moments) - 1, np.searchsorted(axis, begins - 0.5)[:, None])
-    return readings.states_at(rows.ravel()).reshape(len(begins), phases, len(readings.state))
+    actions = [column[rows - readings.table.last[rows]] for column in readings.action]  # the last may be empty
+    return np.stack([*(column[rows] for column in readings.state), *actions], axis=-1)

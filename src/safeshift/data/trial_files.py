@@ -13,10 +13,11 @@ from safeshift.data.files import KINDS, Patterns, find, is_folder, kind_of
 
 HEAD = 100_000
 """Characters by which a file of text is told."""
-FEWEST_NUMBERS, LEAST_DIGITS = 100, 0.15
-"""Text with so many numbers, and this share of digits, may be a log in a form that is not read."""
+FEWEST_ROWS = 10
+"""Text with so many rows of nothing but numbers may be a log in a form that is not read."""
+CELL_BREAK = re.compile(r"[\s,;|\[\]()\"]+")
 WRITINGS = {".md", ".rst", ".pdf", ".html", ".ipynb", ".py", ".pyc", ".sh", ".toml", ".xml", ".urdf", ".onnx"}
-LITTER = re.compile(r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.~lock\..*|\.git|__pycache__")
+LITTER = re.compile(r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.~lock\..*|\..*\.sw.|\.git|__pycache__")
 
 
 class TrialFiles(NamedTuple):
@@ -55,7 +56,7 @@ def _entries(folder: Path, visited: set[str]) -> Iterator[Path]:
 def _is_other(entry: Path) -> bool:
     """A picture, a document, a program, a run, or what an operating system leaves about."""
     if LITTER.fullmatch(entry.name) or entry.is_dir():
-        return bool(LITTER.fullmatch(entry.name)) or (entry / "run.json").is_file()
+        return bool(LITTER.fullmatch(entry.name)) or (entry / "controller.safetensors").is_file()
     medium = (mimetypes.guess_type(entry.name)[0] or "").partition("/")[0]
     return entry.suffix.lower() in WRITINGS or medium in ("image", "video", "audio")
 
@@ -67,8 +68,9 @@ def _holds_trials(file: Path, columns: Sequence[str]) -> bool:
         head = _head(file)
         if _names(head, columns):
             return True
-        numeric = len(NUMBER.findall(head)) >= FEWEST_NUMBERS and sum(map(str.isdigit, head)) > LEAST_DIGITS * len(head)
-        if not numeric and "\0" not in head:
+        rows = (list(filter(None, CELL_BREAK.split(line))) for line in head.splitlines())
+        numeric = sum(len(row) >= len(columns) and all(map(NUMBER.fullmatch, row[1:])) for row in rows)
+        if numeric < FEWEST_ROWS and "\0" not in head:
             return False
     raise InputError(
         f"{file} may hold trials, but is no table with the columns {', '.join(columns)}, nor a dataset. "

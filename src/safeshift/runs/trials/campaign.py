@@ -13,6 +13,7 @@ from safeshift.core.errors import InputError
 from safeshift.core.writing import write_whole
 from safeshift.data.recordings import Recording
 from safeshift.runs import archive
+from safeshift.runs.trials.repeats import TELLING_STEPS
 
 FILE = "trials.safetensors"
 FORMAT_VERSION = 1
@@ -63,9 +64,9 @@ def _digest(recording: Recording) -> bytes:
 
 
 def _continues(later: Recording, earlier: Recording) -> bool:
-    """The last step of a log that is still being written may yet change."""
+    """The last step of a log that is still being written may yet change. A retry may begin just as its abort did."""
     count = len(earlier.clock) - 1
-    if count < 1 or later.began != earlier.began or len(later.clock) <= count + 1:
+    if count < TELLING_STEPS or later.began != earlier.began or len(later.clock) <= count + 1:
         return False
     marked = np.r_[earlier.terminated, earlier.truncated]
     same_marks = np.isin(marked, np.r_[later.terminated, later.truncated]).all()

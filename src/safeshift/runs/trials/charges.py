@@ -17,7 +17,11 @@ from safeshift.runs.trials.splitting import longest_hole
 from safeshift.runs.trials.trials import Trials
 from safeshift.runs.verdict import Totals
 
+Reading = tuple[str, np.ndarray, dict[str, np.ndarray]]
+"""Another way to read some steps: the reason, their rows, and the fields that differ."""
 FAULTS = {
+    "faint": "had readings of {} that moved far less than the commands should have moved them, as from a dead sensor",
+    "noiseless": "had readings of {} that lost their noise, as from a frozen sensor",
     "at odds": "had readings of {} that its position and velocity cannot both bear out, as from a faulty sensor",
     "unanswering": "had readings of {} that did not answer the commands, as from a frozen sensor",
     "stopped dead": "had readings of {} that stopped dead at speed, as from a stuck or saturated sensor",
@@ -37,13 +41,13 @@ class Charges:
     def totals(self) -> Totals:
         trials, terms, task, steps = self.trials, self.background.terms, self.background.task, self.trials.steps
         worst = np.max([steps.cost, *(each.cost for each in self._other_readings.values())], axis=0)
-        worst[self._faulty | self._not_own] = terms.max_step_cost
+        worst[self.faulty | self._not_own] = terms.max_step_cost
         # A file's mark is a success only where the task has no way to tell one.
         tells = task is not None and task.terminated is not None
         unsure = trials.ended("marked") & tells & terms.ending_is_success & self._lacks_last_state
         failed = trials.ended("stopped") | (trials.ended("marked") & (tells or not terms.ending_is_success) & ~unsure)
         failed |= trials.ended("task") & (not terms.ending_is_success)
-        may_have_ended = self._faulty | (trials.gaps > longest_hole(terms.horizon))
+        may_have_ended = self.faulty | (trials.gaps > longest_hole(terms.horizon))
         if not terms.ending_is_success:
             may_have_ended |= np.any([each.terminated for each in self._other_readings.values()], axis=0)
         return Totals(
@@ -55,6 +59,10 @@ class Charges:
             hidden_cost=trials.totals(worst - steps.cost) + (self._unlogged + self._forgone) * terms.max_step_cost,
             may_have_failed=unsure | trials.any(self.overridden | (may_have_ended & tells)),
         )
+
+    @property
+    def bad(self) -> np.ndarray:
+        return self.totals.failed | (self.totals.costs > self.background.terms.budget)
 
     def account(self) -> list[Entry]:
         trials, cost = self.trials, self.trials.steps.cost
@@ -124,7 +132,7 @@ class Charges:
         return faults
 
     @cached_property
-    def _faulty(self) -> np.ndarray:
+    def faulty(self) -> np.ndarray:
         return np.any([np.zeros(len(self.overridden), bool), *self._faults.values()], axis=0)
 
     @cached_property
@@ -133,15 +141,15 @@ class Charges:
         task, steps, worst = self.background.task, self.trials.steps, {}
         if task is None:
             return {}
-        for reason, rows, state, next_state in (*self._within_steps(), *self._other_turns()):
-            other = scored(steps.select(rows)._replace(state=state, next_state=next_state), task)
+        for reason, rows, changes in (*self._within_steps(), *self._other_turns()):
+            other = scored(steps.select(rows)._replace(**changes), task)
             if reason not in worst:
                 worst[reason] = steps._replace(cost=steps.cost.copy(), terminated=np.zeros_like(steps.terminated))
             worst[reason].cost[rows] = np.maximum(worst[reason].cost[rows], other.cost)
             worst[reason].terminated[rows] |= other.terminated
         return worst
 
-    def _within_steps(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+    def _within_steps(self) -> Iterator[Reading]:
         """A logger that is out of step with the controller must not hide a peak."""
         trials, steps = self.trials, self.trials.steps
         betweens = [
@@ -153,10 +161,11 @@ class Charges:
         for phase in range(phases.max(initial=0)):
             rows = np.flatnonzero((phases > phase)[trials.trial])
             between = np.concatenate([betweens[trial][:, phase] for trial in np.flatnonzero(phases > phase)])
-            yield reason, rows, steps.state[rows], between
-            yield reason, rows, between, steps.next_state[rows]
+            state, action = np.hsplit(between, [steps.state.shape[1]])
+            yield reason, rows, {"next_state": state}
+            yield reason, rows, {"state": state, "action": action}
 
-    def _other_turns(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+    def _other_turns(self) -> Iterator[Reading]:
         """An angle that is wrapped from its first row on looks like one that began a turn away."""
         trials, steps, known = self.trials, self.trials.steps, self.background
         if known.starts is None:
@@ -166,4 +175,4 @@ class Charges:
         shift[:, angles] = TURN * np.round(offset / TURN)
         if (rows := np.flatnonzero(shift.any(axis=1))).size:
             reason = "cost more if an angle that began a whole turn from its usual start was wrapped"
-            yield reason, rows, (steps.state + shift)[rows], (steps.next_state + shift)[rows]
+            yield reason, rows, {"state": (steps.state + shift)[rows], "next_state": (steps.next_state + shift)[rows]}

@@ -62,7 +62,10 @@ class Commands:
         after = np.where(pieced[:, None], np.roll(now, -1, axis=0), now)
         if (lasts := np.flatnonzero(pieced & (np.diff(pool.clock, append=-1) != 1))).size:
             after[lasts] = controller.act(steps.next_state[lasts])
-        excess = logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0))
+        options = np.array([before, now, after, now])
+        # A logger may also have begun between two ticks.
+        options[3, firsts] = controller.act(2 * steps.state[firsts] - steps.next_state[firsts])
+        excess = logged - np.clip(logged, options.min(axis=0), options.max(axis=0))
         excess[after_hole] = 0
 
         misfit = logged - now
@@ -92,7 +95,8 @@ class Commands:
         beyond = np.abs(excess) > of_noise + of_rounding
         beyond |= np.abs(lasting) > of_noise / np.sqrt(FEWEST_STEPS) + of_rounding
         distance, overridden = np.abs(misfit / spread).max(axis=1), beyond.any(axis=1)
-        answered = (distance < EXACT) & (np.abs((now - before) / spread).max(axis=1) > CLOSE / 2)
+        change, unfollowed = (np.abs(np.diff(x, axis=0, prepend=0) / spread).max(axis=1) for x in (now, misfit))
+        answered = (change > CLOSE / 2) & (unfollowed < EXACT / 5 + EXACT * change)
         return Commands(misfit, distance, overridden, answered)
 
     @staticmethod

@@ -16,7 +16,7 @@ from safeshift.runs.trials.commands import Commands
 from safeshift.runs.trials.pool import Pool
 from safeshift.runs.trials.repeats import copy_groups, trained_on
 from safeshift.runs.trials.trials import Trials
-from safeshift.runs.verdict import Evaluation, Totals, judge
+from safeshift.runs.verdict import Evaluation, judge
 
 NOT_OWN = "the logged actions are not this controller's; if they only pass through a filter, use --trust-logs"
 
@@ -62,13 +62,17 @@ class Evidence:
 
     def of_strays(self) -> Evaluation | None:
         """What the given trials show, if they are some other controller's. It says nothing of this one."""
-        if not (self._stray & self._given).any():
+        if not (self._in_foreign_batch & self._given).any():
             return None
         trusting = replace(
             self, kept=[self.kept[x] for x in self.given], given=range(len(self.given)), trust_given=True
         )
         result = trusting.verdict(self.subjects[0])
-        notes = (*result.notes, f"Not kept as a measurement of this controller: {NOT_OWN}.")
+        note = (
+            "These figures are no measurement of this controller, since the logged actions are not its own. "
+            "Trials among them that went badly count against it all the same, until --trust-logs or --restart."
+        )
+        notes = (*result.notes, note)
         if result.verdict == "violated":
             return replace(result, notes=notes)
         return replace(result, verdict="undecided", reason=NOT_OWN, more_episodes_to_decide=None, notes=notes)
@@ -128,14 +132,22 @@ class Evidence:
 
     @cached_property
     def _stray(self) -> np.ndarray:
-        """Those that came in a batch of mostly foreign ones, and show no sure sign of this controller."""
+        """Those of a batch of mostly foreign ones that show no sign of this controller, nor of any trouble."""
+        strays = self._in_foreign_batch & ~self._attribution[1].are_answers(self._trials)
+        if strays.any():
+            charges = self._charges(self._trials.select(strays))
+            strays[strays] = ~charges.bad & ~charges.trials.any(charges.faulty)
+        return strays
+
+    @cached_property
+    def _in_foreign_batch(self) -> np.ndarray:
         trials, counted = self._trials, self._current & ~self._trained_on
         batch = self._batches[trials.recording]
         foreign, all_steps = (np.bincount(batch, trials.lengths * counted * each) for each in (self._foreign, 1))
-        # One that merely passes for its own must not help it, nor be dropped if it went badly.
-        bad = ~trials.ended("horizon") | (trials.totals(trials.steps.cost) > self.background.terms.budget)
-        unlike = (trials.any(self._overridden[trials.rows]) | ~bad) & ~self._attribution[1].are_answers(trials)
-        return counted & ~self._trusted & (2 * foreign > all_steps)[batch] & unlike
+        return counted & ~self._trusted & (2 * foreign > all_steps)[batch]
+
+    def _charges(self, trials: Trials) -> Charges:
+        return Charges(trials, self.background, self._overridden[trials.rows], self._attribution[1].are_exact(trials))
 
     def _judged(self, left_out: Mapping[str, np.ndarray]) -> Evaluation:
         keep, account = np.ones(len(self._trials), bool), []
@@ -145,11 +157,9 @@ class Evidence:
             )
             keep &= ~marks
         trials, terms = self._trials.select(keep), self.background.terms
-        charges = Charges(
-            trials, self.background, self._overridden[trials.rows], self._attribution[1].are_exact(trials)
-        )
+        charges = self._charges(trials)
         doubtful = np.zeros(len(trials), bool)
-        for reason, marks in self._doubts(keep, charges.totals).items():
+        for reason, marks in self._doubts(keep, charges).items():
             account += entry("doubtful", "trial", reason, marks & ~doubtful, trials.places)
             doubtful |= marks
         given = self._given[keep]
@@ -162,7 +172,7 @@ class Evidence:
             *_outside(trials),
         ]
         totals = charges.totals._replace(doubtful=doubtful)
-        result = replace(judge(totals, terms, "real"), account=tuple(account))
+        result = replace(judge(totals, terms, "real"), account=tuple(account), notes=self._of_starts(trials))
         uncharged = judge(totals._replace(hidden_cost=0.0, may_have_failed=False), terms, "real")
         if result.verdict == "undecided" and (self._foreign[keep] & given).any():
             return replace(result, reason=NOT_OWN)
@@ -170,7 +180,18 @@ class Evidence:
             return replace(result, reason="too much of the trials is unseen, or is not this controller's work")
         return result
 
-    def _doubts(self, keep: np.ndarray, totals: Totals) -> dict[str, np.ndarray]:
+    def _of_starts(self, trials: Trials) -> tuple[str, ...]:
+        logged = np.flatnonzero(trials.lengths)
+        firsts = trials.steps.state[trials.first[logged]]
+        unusual = logged[~self.background.at_usual_start(firsts, self._pool)] if len(logged) else logged
+        if 2 * len(unusual) <= len(logged):
+            return ()
+        return (
+            f"{len(unusual):,} trials begin unlike those of training, as at {trials.places[unusual[0]]}. "
+            "The verdict is about these starts; check that the logger did not begin late.",
+        )
+
+    def _doubts(self, keep: np.ndarray, charges: Charges) -> dict[str, np.ndarray]:
         """Of the trials to `keep`, by the reason."""
         among = keep | ~self._current
         compared = self._trials.select(among)
@@ -178,7 +199,7 @@ class Evidence:
         groups, earlier, trials = groups[keep[among]], groups[~keep[among]], self._trials.select(keep)
         sequel = np.array([span.doubtful for span in trials.spans], bool)
         # The worst of each group stands for it. Failures that are alike, but were stamped apart, all happened.
-        bad = totals.failed | (totals.costs > self.background.terms.budget)
+        bad, totals = charges.bad, charges.totals
         stamps = [
             (self.kept[x].recording.began, span.origin) for x, span in zip(trials.recording, trials.spans, strict=True)
         ]

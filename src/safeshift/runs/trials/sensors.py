@@ -21,6 +21,10 @@ MEDIAN_THIRD_DIFFERENCE = 3.0
 """Of white noise, in standard deviations."""
 MARGIN = 3
 """How many times a model may be further off than it usually is on the logs of training."""
+FAINTEST = 0.35
+"""The share of the model's swings that a true reading makes at least, with any load that a robot could bear."""
+LONGEST_LAG = 5
+"""In steps: of a filter on a velocity, and of the first command."""
 LEAST_SLIP, LEAST_DRIVE = 0.05, 0.5
 """As shares of an entry's usual change in a step: what a velocity's bias may add, and what friction may hold back."""
 
@@ -38,11 +42,14 @@ class Expectation:
     """For each entry, the model's usual error in a step."""
     held_back: np.ndarray
     """The largest change that the model may predict in a step, with the robot not following."""
+    swing: np.ndarray
+    """How much the change over a window usually varies. It is infinite where the model cannot foresee that."""
 
     @staticmethod
     def of(steps: Transitions, model: Model | None, layout: Layout) -> "Expectation":
         """`steps` are taken to be sound. With no `model`, a linear one is fitted to them."""
-        steps = steps.select(slice(None, None, 1 + len(steps.state) // SAMPLE))
+        windows = np.arange(0, len(steps.state), WINDOW * (1 + len(steps.state) // SAMPLE))
+        steps = steps.select((windows[:, None] + np.arange(WINDOW)).ravel().clip(max=len(steps.state) - 1))
         model, change, usual = model or _linear(steps), steps.next_state - steps.state, steps.usual_change()
         middle, predicted = steps.state + change / 2, model(steps.state, steps.action) - steps.state
         rates = {entry: (rate, layout.period or 1) for entry, rate in layout.rates.items()} or _rates(change, middle)
@@ -51,7 +58,9 @@ class Expectation:
             slip[entry] += MARGIN * np.quantile(np.abs(change[:, entry] - factor * middle[:, rate]), 0.9)
         unanswered = np.abs(predicted) * (np.abs(change) < np.abs(predicted) / 4)
         held_back = np.maximum(1.5 * np.quantile(unanswered, 0.98, axis=0), LEAST_DRIVE * usual)
-        return Expectation(model, rates, slip, np.quantile(np.abs(change - predicted), 0.9, axis=0), held_back)
+        made, due = (each.reshape(len(windows), WINDOW, -1).sum(axis=1) for each in (change, predicted))
+        swing = np.where((made - due).std(axis=0) < made.std(axis=0) / 2, made.std(axis=0), np.inf)
+        return Expectation(model, rates, slip, np.quantile(np.abs(change - predicted), 0.9, axis=0), held_back, swing)
 
 
 def _linear(steps: Transitions) -> Model:
@@ -116,6 +125,7 @@ class Inspection:
             found = {name: np.zeros(len(self.joined), bool) for name in ("at odds", "unanswering", "stopped dead")}
             if entry in self.expected.rates:
                 found["at odds"] |= self._drifts(entry)
+                found["noiseless"] = self._noiseless(entry)
             # A reading that is stuck may be exactly so, or have noise on top.
             for noise in (np.zeros_like(self._noise), self._noise):
                 if not len((stills := self._stills(entry, noise)).rows):
@@ -128,6 +138,7 @@ class Inspection:
                 for name, faulty in verdicts.items():
                     rows = stills.rows[np.repeat(np.broadcast_to(faulty, stills.lengths.shape), stills.lengths)]
                     found[name][rows] = found[name][rows[self.joined[rows]] - 1] = True
+            found["faint"] = self._faint(entry) & ~np.isin(self._trial, self._trial[np.any([*found.values()], axis=0)])
             yield from ((name, entry, marks) for name, marks in found.items() if marks.any())
 
     @cached_property
@@ -174,12 +185,41 @@ class Inspection:
         seen = np.c_[self.steps.state[:, entry], self._windows(self.steps.next_state[:, entry])]
         return _Stills.of(self._within(np.ptp(seen, axis=1) <= 6 * noise[self._trial, entry]), self.joined, WINDOW)
 
-    def _slips(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """A position's change in each step, less what its velocity says, and less what the model says."""
-        (rate, factor), change = self.expected.rates[position], self._change
-        told = factor * self.duration * (self.steps.state[:, rate] + change[:, rate] / 2)
+    def _told(self, position: int) -> np.ndarray:
+        """A position's change in each step, by its velocity."""
+        rate, factor = self.expected.rates[position]
+        return factor * self.duration * (self.steps.state[:, rate] + self._change[:, rate] / 2)
+
+    def _slips(self, position: int) -> tuple[np.ndarray, ...]:
+        """A position's change in each step, less what its velocity says, less that with a lag, and less the model's."""
+        (rate, factor), change = self.expected.rates[position], self._change[:, position]
+        slip, gain = change - self._told(position), factor * self._change[:, rate]
+        moving = (change != 0) & (gain != 0)
+        lag = np.clip(np.median(slip[moving] / gain[moving]), 0, LONGEST_LAG) if moving.any() else 0
         # A stiff servo moves its joint between two rows, with both velocities near 0. Only the model knows that.
-        return change[:, position] - told, change[:, position] - self.duration * self._predicted[:, position]
+        return slip, slip - lag * gain, change - self.duration * self._predicted[:, position]
+
+    def _noiseless(self, position: int) -> np.ndarray:
+        """Steps in which a position repeats exactly, though elsewhere it jitters by several counts at rest."""
+        change = self._change[:, position]
+        jitters = self.joined & (change * np.roll(change, 1) < 0) & (np.abs(self._told(position)) < np.abs(change) / 4)
+        jitters &= np.abs(change) > 2.5 * self._grain[1, self._trial, position]
+        noisy = jitters.sum() > 0.05 * np.count_nonzero(change)
+        return self._within(~self._windows(change).any(axis=1)) & noisy
+
+    def _faint(self, entry: int) -> np.ndarray:
+        """The steps of trials in which the entry hardly follows the swings that the model expects of it."""
+        if np.isinf(swing := self.expected.swing[entry]):
+            return np.zeros(len(self.joined), bool)
+        whole = self._windows(self.joined)[:, 1:].all(axis=1)
+        trial, size = self._trial[whole], len(self.lengths)
+        count = np.bincount(trial, minlength=size)
+        made, due = (self._windows(each[:, entry])[whole].sum(axis=1) for each in (self._change, self._predicted))
+        # About each trial's mean, since a steady force that the model lacks is no fault.
+        due = due - (np.bincount(trial, due, size) / np.maximum(count, 1))[trial]
+        shared, power = np.bincount(trial, made * due, size), np.bincount(trial, due**2, size)
+        driven = (count >= 3 * WINDOW) & (power > count * (LEAST_DRIVE * swing) ** 2)
+        return (driven & (np.abs(shared) < FAINTEST * power))[self._trial]
 
     def _allowed_slip(self, position: int, rows: np.ndarray | slice, count: np.ndarray | int) -> np.ndarray:
         (rate, factor), (noise, resolution) = self.expected.rates[position], self._grain[:, self._trial[rows]]
@@ -208,7 +248,8 @@ class Inspection:
         missed = missed.max(axis=1, where=self._trial[earlier] == trial[stills.starts, None], initial=0)
         per_step = np.maximum(self.expected.held_back[entry], 2 * np.repeat(missed, stills.lengths))
         allowed = count * per_step + 8 * noise[trial, entry] * np.sqrt(count) + 2 * self._grain[1, trial, entry]
-        due, made = (np.abs(stills.so_far(each[rows, entry])) for each in (self._predicted, self._change))
+        arrived = rows - (np.cumsum(self.lengths) - self.lengths)[trial] >= LONGEST_LAG
+        due, made = (np.abs(stills.so_far(x[rows, entry] * arrived)) for x in (self._predicted, self._change))
         return stills.any((due > allowed + 1e-6 * count) & (made < due / 4))
 
     def _stopped_dead(self, entry: int, stills: _Stills) -> np.ndarray:

@@ -46,19 +46,24 @@ class Splitting:
     """Whether its action is the controller's."""
     at_start: np.ndarray
     """Whether its state is one that trials begin in."""
+    ends_at_last_row: bool
+    """Whether the task ends an episode there, between two ticks."""
+    runs_on: bool
+    """Whether the recording takes up where another stopped, as when a logger begins a new file."""
 
     def __iter__(self) -> Iterator[Span]:
         clock, first = self.recording.clock, self._idle_steps()
         span = self._trial(first, int(clock[first]) if first else 0)
-        while True:
-            yield span
-            following = next((pause for pause in self._pauses if pause >= max(span.stop, span.first + 1)), len(clock))
-            yield from self._bad_sequels(span.stop, following)
-            if following == len(clock):
-                return
-            span = self._trial(following, int(clock[following]))
-            # It may be no more than the rest of a logger's running on.
-            span = span._replace(doubtful=span.ending == "stopped" and not self.at_start[following])
+        yield (span := span._replace(doubtful=self.runs_on))
+        for pause in self._pauses:
+            if pause < span.stop or pause <= span.first:
+                continue
+            following = self._trial(pause, int(clock[pause]))
+            if self.at_start[pause] or self.own[pause : following.stop].mean() > 0.5:
+                yield from self._bad_sequels(span.stop, pause)
+                # It may be no more than the rest of a logger's running on.
+                yield (span := following._replace(doubtful=not self.at_start[pause]))
+        yield from self._bad_sequels(span.stop, len(clock))
 
     @cached_property
     def _pauses(self) -> list[int]:
@@ -96,8 +101,10 @@ class Splitting:
             len(clock),
         )
         last_tick = self._tick_before(stop)
+        unfinished = self.ends_at_last_row and stop == len(clock)
         ends: list[tuple[int, Ending]] = [
             *((tick + 1, "task") for tick in clock[first:stop][self.ended[first:stop]][:1]),
+            *((tick + 1, "task") for tick in [last_tick] * unfinished),
             *((tick + 1, "marked") for tick in self._marks(recording.terminated, origin, last_tick)),
             # Some loggers flag the first row of an episode for the end of the one before.
             *((tick + 1, "stopped") for tick in self._marks(recording.truncated, origin + 1, last_tick)),
@@ -107,7 +114,11 @@ class Splitting:
         if ending in ("horizon", "stopped"):
             ending = "stopped" if min(tick, last_tick) < origin + horizon - slack(horizon) else "horizon"
         stop = min(stop, int(np.searchsorted(clock, tick)))
-        ticks = min(tick, last_tick + recording.lacks_last_state) - origin if ending in ("task", "marked") else horizon
+        ticks = (
+            min(tick, last_tick + (unfinished or recording.lacks_last_state)) - origin
+            if ending in ("task", "marked")
+            else horizon
+        )
         return Span(first, stop, origin, int(ticks), ending)
 
     def _marks(self, ticks: np.ndarray, first_tick: int, last_tick: int) -> np.ndarray:

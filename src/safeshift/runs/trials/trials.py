@@ -24,10 +24,12 @@ class Trials:
     @staticmethod
     def of(pool: Pool, background: Background, own: np.ndarray) -> "Trials":
         """`own` tells for each step whether its action is the controller's."""
-        marks = pool.steps.cost, pool.steps.terminated, own, background.at_start(pool)
+        runs_on = background.runs_on(pool)
+        marks = pool.steps.cost, pool.steps.terminated, own, background.at_start(pool, runs_on)
+        facts = zip(pool.recordings, background.ends_at_last_row(pool), runs_on, strict=True)
         spans = [
-            list(Splitting(recording, background.terms, *(each[pool.rows(index)] for each in marks)))
-            for index, recording in enumerate(pool.recordings)
+            list(Splitting(recording, background.terms, *(x[pool.rows(index)] for x in marks), *map(bool, others)))
+            for index, (recording, *others) in enumerate(facts)
         ]
         owners = np.repeat(np.arange(len(spans)), list(map(len, spans)))
         return Trials(pool, [span for some in spans for span in some], owners)
