@@ -148,6 +148,30 @@ def test_a_mujoco_environment_by_its_id_has_the_whole_state(tmp_path):
     assert isinstance(simulator_of(lambda: gymnasium.make("Pendulum-v1"), 50, False), EpisodicEnv)
 
 
+def test_an_environment_whose_observation_is_its_rounded_state_can_be_set():
+    name = "MountainCarContinuous-v0"
+    simulator, env = simulator_of(lambda: gymnasium.make(name), 50, False, needs_reward=True), gymnasium.make(name)
+    assert isinstance(simulator, SettableEnv)
+    actions = np.random.default_rng(0).uniform(-1, 1, (60, 1))
+    states = np.array([env.reset(seed=7)[0], *(env.step(action)[0] for action in actions)], float)[::-1]
+    assert simulator.step(states[1:], actions[::-1]).next_state == pytest.approx(states[:-1], abs=1e-5)
+
+    def scaled():
+        return gymnasium.wrappers.TransformObservation(gymnasium.make(name), lambda seen: 2 * seen, None)
+
+    assert isinstance(simulator_of(scaled, 50, False), EpisodicEnv)
+
+
+def test_a_run_from_when_its_environment_could_not_be_set_gives_the_same_results(tmp_path, monkeypatch):
+    signals = {"reward": lambda s, a, n: n[:, 1], "cost": lambda s, a, n: n[:, 0] > 0}
+    problem = safeshift.define_problem(gymnasium.make("MountainCarContinuous-v0"), horizon=5, budget=1, **signals)
+    with monkeypatch.context() as patch:
+        patch.setattr(SettableEnv, "repeats_its_steps", lambda *_: False)
+        run = safeshift.train(problem, out=tmp_path / "run", method="ppo-lag", settings=TINY_ON_POLICY)
+        before = safeshift.evaluate(run.path, episodes=3, problem=problem)
+    assert safeshift.evaluate(run.path, episodes=3, problem=problem) == before
+
+
 @pytest.mark.parametrize("hidden", ["reward", "cost"])
 @pytest.mark.parametrize("replaced", ["reward", "cost"])
 def test_a_score_that_depends_on_more_than_the_state_is_never_taken_from_a_set_state(hidden, replaced):

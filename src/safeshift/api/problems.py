@@ -20,6 +20,7 @@ from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import limited, simulator_for
 from safeshift.runs.directory import CODE, INPUTS, RunRecord, read_checked
+from safeshift.sims.gym import as_trained
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.supplied import Supplied
 
@@ -124,7 +125,9 @@ def reopened(path: Path, record: RunRecord, problem: ProblemName | None = None) 
         definition = with_code(own.spec, record.task, path / own.file, path / CODE)
 
     def supply(place: Supplied) -> Any:
-        return limited(simulator_for(definition), place.actions)
+        return limited(
+            as_trained(simulator_for(definition), place.state_size, definition.spec.task.horizon), place.actions
+        )
 
     inputs = read_checked(path / INPUTS, record.inputs_sha256, supply)
     starts: np.ndarray | None = inputs["starts"]

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from safeshift.core.errors import InputError, blamed
-from safeshift.core.protocols import ActionRange, Controller, Step
+from safeshift.core.protocols import ActionRange, Controller, Simulator, Step
 from safeshift.sims.supplied import Supplied, checked_step
 
 SCORE_SIZE = 3
@@ -54,11 +54,24 @@ def simulator_of(
             raise InputError(f"the environment's {name} must be a flat Box, not {space}")
     actions = ActionRange(env.action_space.low.astype(float), env.action_space.high.astype(float))
     observation = env.reset(seed=0)[0]
-    if hasattr(env.unwrapped, "set_state") or np.array_equal(getattr(env.unwrapped, "state", None), observation):  # type: ignore[arg-type]
+    if hasattr(env.unwrapped, "set_state") or _is_observed(env.unwrapped, observation):
         settable = SettableEnv(len(_state_of(env, observation)), actions, make, needs_cost)
         if settable.repeats_its_steps(needs_reward):
             return settable
     return EpisodicEnv(len(observation) + EpisodicEnv.EXTRA, actions, make, needs_cost, horizon)
+
+
+def as_trained(simulator: Simulator, state_size: int, horizon: int) -> Simulator:
+    """A run that was trained in whole episodes stays in them, even if its environment's state can now be set."""
+    if isinstance(simulator, SettableEnv) and state_size == simulator.state_size + EpisodicEnv.EXTRA:
+        return EpisodicEnv(state_size, simulator.actions, simulator.make, simulator.needs_cost, horizon)
+    return simulator
+
+
+def _is_observed(core: Any, observation: np.ndarray) -> bool:
+    """Whether the attribute `state` is the observation, which is often rounded to single precision."""
+    state = np.asarray(getattr(core, "state", None))
+    return state.dtype.kind in "fiu" and np.array_equal(state.astype(np.float32), np.asarray(observation, np.float32))
 
 
 def _is_mujoco(core: Any) -> bool:
