@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -16,11 +16,14 @@ from probes import (
 
 import safeshift
 from safeshift.benchmarks import catalogue
+from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Step
 from safeshift.core.rollout import run_episodes
+from safeshift.core.settings import override, restored
 from safeshift.methods.catalogue import METHODS, configure
+from safeshift.methods.meta.catalogue import META_METHODS
 from safeshift.methods.selection import Selection
 from safeshift.runs import archive
 from safeshift.sims.mujoco import MujocoSimulator
@@ -184,3 +187,47 @@ def test_only_a_large_robot_gets_an_allowance_and_the_users_settings_still_rule(
     assert small.multiplier.allowance == 0 < big.multiplier.allowance
     own = configure(method, "fast", "", 36, {"learner.steps": 5000, "learner.multiplier.allowance": 0}).learner
     assert (own.steps, own.multiplier.allowance) == (5000, 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "preset", "name"),
+    [
+        ("auto", "fast", "learner.initial_log_std"),
+        ("ppo-lag", "fast", "learner.value_warmup"),
+        ("cpo", "fast", "learner.initial_multiplier"),
+        ("cloned", "fast", "selection.checkpoints"),
+        ("sac-lag", "fast", "learner.critic_multiplier_start"),
+        ("sac-lag", "paper", "learner.multiplier.integral"),
+        ("dasar", "fast", "error_samples"),
+        ("sac-lag-id", "fast", "discriminator.rate"),
+        ("pearl", "fast", "encoding.rate"),
+        ("vanilla", "fast", "encoding.updates"),
+    ],
+)
+def test_a_setting_with_no_effect_gets_a_warning_but_not_again_on_resuming(method, preset, name, caplog):
+    usual = (METHODS | META_METHODS)[method][preset]
+    config = override(usual, {name: 1})
+    assert restored(usual, asdict(config)) == config
+    (warning,) = caplog.messages
+    assert f"setting {name} has no effect" in warning
+    with pytest.raises(InputError, match=f"setting {name}"):
+        override(usual, {name: "much"})
+
+
+def test_a_setting_gets_no_warning_if_another_puts_it_to_use(caplog):
+    assert configure("dasar", "fast", "", 2, {"error_samples": 3, "backup": "sampled"}).error_samples == 3
+    assert not caplog.messages
+
+
+def test_the_share_held_out_is_a_setting_of_the_method_and_not_of_its_fits():
+    with pytest.raises(InputError, match=r"unknown setting .* held_out_share"):
+        configure("grounded", "fast", "", 2, {"grounding.residual.held_out_share": 0.3})
+
+
+@pytest.mark.parametrize(
+    ("method", "setting"), [("ppo-lag", {"learner.log_std": [-2, -3]}), ("cpo", {"learner.initial_log_std": -2})]
+)
+def test_a_new_policy_starts_with_the_noise_that_was_set(method, setting, caplog):
+    learner = configure(method, "fast", "", 2, setting).learner
+    assert learner.init(np.random.default_rng(0), 2, 1).policy.parameters.log_std == -2
+    assert not caplog.messages

@@ -1,7 +1,8 @@
 """Ranges for the fields of config dataclasses, and overrides of those fields by dotted name."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
@@ -15,7 +16,25 @@ Discount = Annotated[float, Field(gt=0, lt=1)]
 
 
 def override(config: Config, settings: Mapping[str, Any]) -> Config:
-    """A checked copy of a config dataclass with some fields changed, as in {"learner.steps": 1000}."""
+    """A checked copy of a config dataclass with some fields changed, as in {"learner.steps": 1000}.
+
+    A class may have `unused_settings`, from each name or group that does nothing for it to the reason. Those get a
+    warning and not an error, since programs give one set of settings to several methods.
+    """
+    config = _changed(config, settings)
+    for unused, reason in _unused(config).items():
+        for name in settings:
+            if f"{name}.".startswith(f"{unused}."):
+                logging.getLogger(__name__).warning("safeshift: warning: setting %s has no effect: %s", name, reason)
+    return config
+
+
+def restored(config: Config, values: dict[str, Any]) -> Config:
+    """A config of the same classes, with all the nested values that a run recorded."""
+    return _changed(config, {name: group[key] for name, (group, key) in _places(values).items()})
+
+
+def _changed(config: Config, settings: Mapping[str, Any]) -> Config:
     values = asdict(config)  # type: ignore[call-overload]
     places = _places(values)
     for name, value in settings.items():
@@ -24,9 +43,12 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
     return _validated(config, values)
 
 
-def restored(config: Config, values: dict[str, Any]) -> Config:
-    """A config of the same classes, with all the nested values that a run recorded."""
-    return override(config, {name: group[key] for name, (group, key) in _places(values).items()})
+def _unused(config: Any, prefix: str = "") -> dict[str, str]:
+    unused = {prefix + name: reason for name, reason in getattr(config, "unused_settings", {}).items()}
+    for field in fields(config):
+        if is_dataclass(part := getattr(config, field.name)):
+            unused |= _unused(part, f"{prefix}{field.name}.")
+    return unused
 
 
 def _validated(config: Config, values: dict[str, Any], prefix: str = "") -> Config:

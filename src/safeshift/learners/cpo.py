@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +58,7 @@ class CPO(OnPolicyLearner):
     fisher_stride: PositiveInt = 5
     """The Fisher matrix is estimated from every n-th sample."""
     backtracks: PositiveInt = 10
+    unused_settings: ClassVar = {"initial_multiplier": "CPO solves for its multiplier at each update"}
 
     def improve(
         self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float

@@ -121,6 +121,11 @@ class OnPolicyLearner(ABC):
         """Learn from one rollout, with `fraction` of the run done."""
 
     @property
+    def first_log_std(self) -> float:
+        """The noise of a new policy."""
+        return self.initial_log_std
+
+    @property
     def iterations(self) -> int:
         return max(1, round(self.steps / (self.members * self.rollout_steps)))
 
@@ -182,7 +187,7 @@ class OnPolicyLearner(ABC):
     def init(self, rng: np.random.Generator, observation_size: int, action_size: int) -> OnPolicyState:
         policy = ClippedGaussian(
             MLP.random(rng, (observation_size, *self.hidden, action_size), "tanh", output_gain=0.01),
-            np.full(action_size, self.initial_log_std, np.float32),
+            np.full(action_size, self.first_log_std, np.float32),
         )
         value = MLP.random(rng, (observation_size, *self.hidden, 2), "tanh", output_gain=0.1)
         key = jax.random.PRNGKey(rng.integers(2**31))

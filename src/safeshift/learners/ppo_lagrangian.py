@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,11 @@ class PPOLagrangian(OnPolicyLearner):
     """A schedule. Learned noise collapses before a gait is found, since cutting it is the quickest way to cut
     cost. It ends small, so that the policy whose cost is measured is close to the deployed one."""
     multiplier: MultiplierRule = field(default_factory=MultiplierRule)
+    unused_settings: ClassVar = {"initial_log_std": "the noise follows the schedule log_std"}
+
+    @property
+    def first_log_std(self) -> float:
+        return self.log_std[0]
 
     def improve(
         self, state: OnPolicyState, rollout: Rollout, outcome: Outcome | None, task: Task, fraction: float

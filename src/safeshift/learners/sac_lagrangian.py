@@ -132,6 +132,12 @@ class SACLagrangian:
         if self.replay_steps < self.members * self.lookahead:
             raise InputError("replay_steps must be at least members times lookahead")
 
+    @property
+    def unused_settings(self) -> dict[str, str]:
+        if self.critic_multiplier_rate is None:
+            return {"critic_multiplier_start": "critic_multiplier_rate is not set"}
+        return {"multiplier": "the multiplier follows the critics while critic_multiplier_rate is set"}
+
     def init(self, rng: np.random.Generator, observation_size: int, action_size: int, shaping: Shaping) -> SACState:
         net = MLP.random(rng, (observation_size, *self.hidden, 2 * action_size), "relu", output_gain=0.01)
         sizes = (observation_size + action_size, *self.hidden)

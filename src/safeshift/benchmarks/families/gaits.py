@@ -78,7 +78,7 @@ def train(robot: str, steps: int, rng: np.random.Generator) -> tuple[Simulator, 
     task, system = {"ant": _ant_lesson, "cheetah": _cheetah_lesson}[robot]()
     drafts = drafts_of(system)
     worlds = [Swerving(s, 1, rng) if robot == "ant" else Carrying(s, 1) for s in (drafts[0], drafts[-1], system)]
-    learner = replace(LEARNER, steps=steps, initial_log_std=LEARNER.log_std[0])
+    learner = replace(LEARNER, steps=steps)
     return worlds[2], learner.train(task, worlds[2], rng, tutor=Drafting({0.15: worlds[0], 0.8: worlds[1]}))
 
 

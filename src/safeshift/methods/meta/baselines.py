@@ -1,6 +1,6 @@
 """COSTA's baselines. They differ from it in the encoder and in how they adapt, and share all else."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -71,6 +71,12 @@ class CORRO(FOCAL):
 
 @dataclass(frozen=True)
 class WithoutPretraining(MetaMethod):
+    unused_settings: ClassVar = {
+        f"encoding.{each.name}": "this method pretrains no encoder"
+        for each in fields(Encoding)
+        if each.name != "hidden"
+    }
+
     def pretrained(self, encoder: Encoder, corpus: Corpus, rng: np.random.Generator, journal: Journal) -> Encoder:
         return encoder
 
@@ -95,6 +101,9 @@ class Vanilla(WithoutPretraining):
     """One policy for all tasks, with no context and no adaptation."""
 
     strategy: ClassVar[str] = "none"
+    unused_settings: ClassVar = dict.fromkeys(
+        ["encoding", "context_length", "episode_share"], "this method has no context"
+    )
 
     def random_encoder(self, rng: np.random.Generator, width: int) -> Encoder:
         return MeanEncoder.random(rng, (width,), size=0)

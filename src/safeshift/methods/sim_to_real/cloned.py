@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -22,6 +23,7 @@ class Cloned(Judged):
     cloning: Cloning = field(default_factory=partial(Cloning, shares=(0.03, 0.08, 0.17, 1.0), updates=5000))
     hidden: tuple[PositiveInt, ...] = (64, 64)
     selection: Selection = field(default_factory=partial(Selection, caution=0.08))
+    unused_settings: ClassVar = dict.fromkeys(["selection.checkpoints", "selection.start"], "every clone is tried")
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs

@@ -63,6 +63,12 @@ class DASaR(Aided):
     distillation: Distillation = field(default_factory=Distillation)
     """Of the policy, the simulator and the inverse model into the one network that is exported."""
 
+    @property
+    def unused_settings(self) -> dict[str, str]:
+        by_backup = {"plain": ["error_confidence", "error_samples", "backup_start"], "first_order": ["error_samples"]}
+        unused = dict.fromkeys(by_backup.get(self.backup, []), f"backup is {self.backup}")
+        return unused if self.bonus_weight else unused | {"discriminator": "bonus_weight is 0"}
+
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""
         task, simulator, logs = problem.task, problem.simulator, problem.logs

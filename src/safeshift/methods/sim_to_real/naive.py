@@ -25,6 +25,7 @@ class Naive(Method):
     learner: OnPolicyLearner | SACLagrangian
     selection: Selection = field(default_factory=Selection)
     uses_logs: ClassVar[bool] = False
+    unused_settings: ClassVar = {"learner.value_warmup": "this method has no starting policy to hold"}
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         simulator = problem.simulator

@@ -157,7 +157,6 @@ class Training:
 
     def _spell(self, learner: PPOLagrangian, start: Snapshot | None, rivals: list[Snapshot]) -> Spell:
         selection, world, course = self.method.selection, self.coach.world, self.coach.course
-        learner = replace(learner, initial_log_std=learner.log_std[0])
         own = selection.checkpoints_of(
             learner.train(self.task, world, self.rng, start, self.coach, self.journal), self.journal
         )
