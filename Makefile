@@ -1,8 +1,10 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 TESTS ?= not slow
+WORKERS ?= -n auto --maxprocesses 4 --dist worksteal
+OLDEST ?= build/oldest
 
-.PHONY: demo test test-all lint pytest results install
+.PHONY: demo test test-all test-oldest lint pytest results install
 
 demo: install
 	$(BIN)/safeshift demo
@@ -13,6 +15,13 @@ test: install
 test-all:
 	$(MAKE) test TESTS=
 
+# Each lower bound in pyproject.toml becomes a pin, so pip also refuses bounds that cannot hold together.
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed -nE 's/.*"([A-Za-z0-9-]+)(\[.*\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/python -m pip install --quiet --disable-pip-version-check -c $(OLDEST)/pins.txt -e '.[dev]'
+	$(OLDEST)/bin/pytest $(WORKERS) -m '$(TESTS)'
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,7 +30,7 @@ lint: install
 
 pytest: install
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m '$(TESTS)'
+	$(BIN)/pytest $(WORKERS) -m '$(TESTS)'
 
 # All of the page after the marker comes from the records.
 results: install

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -27,6 +28,9 @@ def test_the_wheel_has_every_file_and_trains_in_a_users_environment(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         sources = [file for file in (ROOT / "src").rglob("*.*") if file.suffix != ".pyc"]
         assert {file.relative_to(ROOT / "src").as_posix() for file in sources} <= set(wheel.namelist())
+        (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+        # Gymnasium's MuJoCo environments import packages that only its extra brings.
+        assert re.search(r"^Requires-Dist: gymnasium\[mujoco\][^;]*?$", wheel.read(metadata).decode(), re.MULTILINE)
         wheel.extractall(site := tmp_path / "site")
     variables = os.environ | {"PYTHONPATH": str(site)}
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=variables, text=True)
