@@ -217,6 +217,8 @@ ROW_DAMAGE = {
     "one row": lambda logs: logs.spoil(lambda trial: trial[:1]),
     "no row": lambda logs: logs.spoil(lambda trial: trial[:0]),
     "hole": lambda logs: logs.spoil(lambda x: np.vstack([x[: logs.early(x)], x[-2:] * [1, 0.3, 1, 1]])),
+    "dead command": lambda logs: logs.spoil(lambda trial: trial * [1, 1, 1, 0]),
+    "dead from the start": lambda logs: logs.spoil(lambda x: np.where([True, False, False, True], x, x[0])),
     "rounded": lambda logs: logs.spoil(lambda trial: trial.round(2)),
     "alike": fail_alike,
     "copies": copy_good,

@@ -61,6 +61,12 @@ def test_a_log_that_was_still_being_written_is_one_trial(run, tmp_path):
     assert (result.episodes, result.failure_rate) == (1, 0)
 
 
+def test_a_retry_under_the_same_name_does_not_replace_its_abort(run, tmp_path):
+    [rows] = slide(controller(), np.random.default_rng(0), 1)
+    safeshift.assess(run, logs=write(tmp_path / "live", [rows[:3]]))
+    assert safeshift.assess(run, logs=write(tmp_path / "live", [rows])).failure_rate == 0.5
+
+
 def test_a_bad_trial_stays_though_its_file_is_deleted_or_written_over(run, logs):
     safeshift.assess(run, logs=logs("trials", 3, push=-22))
     result = safeshift.assess(run, logs=logs("trials", 60))

@@ -56,6 +56,16 @@ def sensed(rng, reading):
     return rows
 
 
+def filtered_speed(rng):
+    speed = np.zeros(60)
+
+    def reading(state):
+        speed[:] += 0.5 * (state[:, 1] - speed)
+        return np.c_[state[:, 0], speed]
+
+    return sensed(rng, reading)
+
+
 def resting(rng):
     """Dry friction holds the sled just short of its goal, against a force that is not 0."""
     rows = np.array(trials(rng, start=(0.2, 0.34), grip=0.8))
@@ -91,6 +101,10 @@ HARMLESS = {
     "commands logged late": late_commands,
     "no last row": lambda rng: np.array(trials(rng))[:, :-1],
     "a load and a slope": lambda rng: trials(rng, mass=2.0, push=-3),
+    "one with a phase of its own": lambda rng: np.array(trials(rng, rows_per_step=4, steps=HORIZON + 1))[:, 1::4],
+    "one with a rate of its own": lambda rng: np.array(trials(rng, rows_per_step=8, steps=HORIZON + 1))[:, ::3],
+    "a row after the reset": lambda rng: [np.vstack([x, [1.64, -0.3, 0, 0]]) for x in trials(rng)],
+    "a filtered speed": filtered_speed,
     "gusts": lambda rng: trials(rng, push=lambda time: rng.normal(0, 2, 60)),
     "at rest": resting,
 }
@@ -112,6 +126,7 @@ def test_it_is_so_in_any_layout_and_not_from_59(tmp_path):
     write(folder, [numbered], [*HEADER, "episode"])
     write_dataset(folder / "rest.npz", rows[45:59])
     (folder / "notes.txt").write_text("The rail was oiled on Monday.")
+    (folder / "console.log").write_text("".join(f"12:00:{n:02}.250 trial {n} took 1.64 s\n" for n in range(60)))
     result = safeshift.assess(run, logs=folder)
     assert (result.verdict, result.episodes, result.more_episodes_to_decide) == ("undecided", 59, 1)
     assert safeshift.assess(run, logs=write(tmp_path / "last", rows[59:])).verdict == "met"

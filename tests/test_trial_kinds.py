@@ -75,6 +75,39 @@ def test_an_angle_that_only_the_trials_wrap_is_scored_as_it_was_trained(rng, tmp
     assert safeshift.assess(run, logs=write(tmp_path / "trials", trials)).cost_mean == truth > 20
 
 
+@pytest.mark.parametrize("broken", ["dropouts", "files"])
+def test_a_logger_that_runs_on_makes_no_more_trials(broken, rng, tmp_path):
+    [rows] = slide(controller(), rng, 1, push=lambda time: 8 * (time < 1.5) + rng.normal(0, 0.5), steps=70 * 50 - 1)
+    pieces = np.split(rows, 70)
+    logs = pieces if broken == "files" else [np.vstack([piece[:-7] for piece in pieces])]
+    assert safeshift.assess(fresh_run(tmp_path), logs=write(tmp_path / "trials", logs)).episodes == 1
+
+
+def test_a_noisy_reading_that_freezes_near_rest_is_unseen(rng, tmp_path):
+    trials = np.array(slide(controller(), rng, 60)) + rng.normal(0, [0, 0.002, 0, 0], (60, HORIZON + 1, 4))
+    trials[:, 30:, 1:] = trials[:, 30:31, 1:] * [1, 0, 1]
+    result = safeshift.assess(fresh_run(tmp_path), logs=write(tmp_path / "trials", trials), trust_logs=True)
+    assert result.verdict == "undecided" and "600 steps had readings of rail position that lost" in result.notes[0]
+
+
+def test_a_dead_sensor_with_noise_is_unseen_though_the_commands_only_swing(rng, tmp_path):
+    trials = np.array(slide(controller(), rng, 60))
+    trials[:, :, 1:3] = rng.normal(0, [0.004, 0.02], (60, HORIZON + 1, 2))
+    trials[:, :, 3] = 2 * np.sin(np.arange(HORIZON + 1) / 2)
+    result = safeshift.assess(fresh_run(tmp_path), logs=write(tmp_path / "trials", trials), trust_logs=True)
+    assert result.verdict == "undecided" and "dead sensor" in " ".join(result.notes)
+
+
+def test_a_goal_is_reached_between_two_ticks_and_within_rounding(rng, tmp_path):
+    trials = [x[: np.argmax(x[:, 1] > 0.25) + 1].round(3) for x in slide(controller(), rng, 60, rows_per_step=4)]
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(
+            text.replace("< -0.4", "> 0.25").replace("budget", "ending_is_success = true\nbudget")
+        )
+    result = safeshift.assess(fresh_run(tmp_path), logs=write(tmp_path / "trials", trials), problem=tmp_path)
+    assert (result.early_termination_rate, result.failure_rate) == (1, 0)
+
+
 def test_copies_with_faint_noise_count_once(rng, tmp_path):
     copies = slide(controller(), rng, 2) * 30 + rng.normal(0, 1e-5, (60, HORIZON + 1, 4)) * [0, 1, 1, 1]
     assert safeshift.assess(fresh_run(tmp_path), logs=write(tmp_path / "trials", copies)).episodes == 2

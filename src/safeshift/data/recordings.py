@@ -96,11 +96,11 @@ class Reader:
             readings.check(self.actions, trials=True)
             make_continuous(readings)
             stretches = stretches_of(readings, self.simulator)
-            notes += [
-                f"Left out {len(rows):,} lone rows, each cut off by a jump at a log's end, as at {readings.place(rows[0], 0)}."
-                for rows in [stretches.first[_loose_ends(readings, stretches)]]
-                if len(rows)
-            ]
+            if (lone := stretches.first[_loose_ends(readings, stretches)]).size:
+                notes.append(
+                    f"Left out {len(lone):,} lone rows that a jump cuts off from a log's start or end, "
+                    f"the first at {readings.table.place(lone[0], 0)}."
+                )
             recordings += self._recordings(Timeline.of(readings, stretches))
             notes += stretches.notes
         # Rows that never span a period point to a wrong unit of time. Lone rows are trials that ended at once.
@@ -162,7 +162,7 @@ class Reader:
         if (counted := on_rows(clock, interval)) is not None:
             # A logger with a rate of its own, close to the controller's, fills the horizon by its time alone.
             whole = [abs(each[-1] - self.horizon) <= slack(self.horizon) for each in (counted, clock)]
-            if whole[0] or not whole[1]:
+            if whole[0] or not (whole[1] or counted[-1] < self.horizon <= clock[-1]):
                 timeline.clock[own] = counted
                 return True
         timeline.clock[own] = on_ticks(clock, timeline.action_changed[own], interval)

@@ -62,15 +62,15 @@ def _is_other(entry: Path) -> bool:
 
 
 def _holds_trials(file: Path, columns: Sequence[str]) -> bool:
-    if file.is_dir() or file.suffix.lower() in KINDS.keys() - {".txt"}:
+    if file.is_dir() or kind_of(file) != "csv":
         return True
     if file.is_file():
-        head = _head(file)
-        if _names(head, columns):
+        head, is_table = _head(file), file.suffix.lower() in KINDS.keys() - {".txt"}
+        if _names(head, columns) or (is_table and (not head.strip() or any(_names(head, [x]) for x in columns))):
             return True
         rows = (list(filter(None, CELL_BREAK.split(line))) for line in head.splitlines())
         numeric = sum(len(row) >= len(columns) and all(map(NUMBER.fullmatch, row[1:])) for row in rows)
-        if numeric < FEWEST_ROWS and "\0" not in head:
+        if numeric < (1 if is_table else FEWEST_ROWS) and "\0" not in head:
             return False
     raise InputError(
         f"{file} may hold trials, but is no table with the columns {', '.join(columns)}, nor a dataset. "

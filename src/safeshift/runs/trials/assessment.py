@@ -66,9 +66,7 @@ def assess_campaign(
             write_kept(run, kept)
     for which, result in results.items():
         # Trials that say nothing of the controller must not pass for a measurement of it.
-        if evidence.bears_on(which) and any(
-            each.unit == "trial" and each.treatment != "left out" for each in result.account
-        ):
+        if evidence.bears_on(which) and (result.episodes or measurements[which]):
             keep(run, "assess", which, result, _rows(kept))
     main = results[evidence.subjects[0]]
     return main if of_strays is None or main.verdict == "violated" else told(of_strays)

@@ -55,20 +55,16 @@ class Commands:
         firsts = pool.edges[:-1][np.diff(pool.edges) > 0]
         before = np.roll(now, 1, axis=0)
         before[firsts] = (now - lead)[firsts]
-        after_hole = np.diff(pool.clock, prepend=-1) != 1
-        after_hole[firsts] = False
+        unknown = np.diff(pool.clock, prepend=-1) != 1  # what was commanded before a hole's end
         # A step that was pieced together from other moments may hold a part of the next command too.
         pieced = np.repeat([each.between.shape[1] > 0 for each in pool.recordings], np.diff(pool.edges))
         after = np.where(pieced[:, None], np.roll(now, -1, axis=0), now)
         if (lasts := np.flatnonzero(pieced & (np.diff(pool.clock, append=-1) != 1))).size:
             after[lasts] = controller.act(steps.next_state[lasts])
-        options = np.array([before, now, after, now])
-        # A logger may also have begun between two ticks.
-        options[3, firsts] = controller.act(2 * steps.state[firsts] - steps.next_state[firsts])
-        excess = logged - np.clip(logged, options.min(axis=0), options.max(axis=0))
-        excess[after_hole] = 0
+        excess = logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0))
 
         misfit = logged - now
+        distance = np.abs(misfit / spread).max(axis=1)
         noise, rounding = np.full((2, len(pool.recordings), len(spread)), np.nan)
         for recording in range(len(pool.recordings)):
             own = np.flatnonzero(early[rows := pool.rows(recording)]) + rows.start
@@ -77,6 +73,10 @@ class Commands:
                 lagged = misfit[own] - np.multiply.outer([0, 0.5, 1], before[own] - now[own])
                 noise[recording] = np.quantile(np.abs(np.diff(lagged, axis=1)), 0.25, axis=1).min(axis=0)
                 rounding[recording] = np.quantile(np.abs(lagged), 0.25, axis=1).min(axis=0)
+        # A logger that is out of step may have begun after the state that the first command answered.
+        out_of_step = np.array([(distance[x : x + SIGNS_OF_OWN] > EXACT).all() for x in firsts])
+        unknown[firsts] = pieced[firsts] | out_of_step
+        excess[unknown] = 0
         noise, rounding = _steadied(noise / QUARTILE_OF_CHANGES, batches), _steadied(rounding, batches)
         noise[noise > MOST_NOISE * spread] = 0
         of_noise, of_rounding = (
@@ -94,10 +94,9 @@ class Commands:
             )
         beyond = np.abs(excess) > of_noise + of_rounding
         beyond |= np.abs(lasting) > of_noise / np.sqrt(FEWEST_STEPS) + of_rounding
-        distance, overridden = np.abs(misfit / spread).max(axis=1), beyond.any(axis=1)
         change, unfollowed = (np.abs(np.diff(x, axis=0, prepend=0) / spread).max(axis=1) for x in (now, misfit))
         answered = (change > CLOSE / 2) & (unfollowed < EXACT / 5 + EXACT * change)
-        return Commands(misfit, distance, overridden, answered)
+        return Commands(misfit, distance, beyond.any(axis=1), answered)
 
     @staticmethod
     def of_nearest(

@@ -21,8 +21,8 @@ MEDIAN_THIRD_DIFFERENCE = 3.0
 """Of white noise, in standard deviations."""
 MARGIN = 3
 """How many times a model may be further off than it usually is on the logs of training."""
-FAINTEST = 0.35
-"""The share of the model's swings that a true reading makes at least, with any load that a robot could bear."""
+FAINTEST = 0.15
+"""As a share of an entry's usual spread. A reading that varies less shows no motion."""
 LONGEST_LAG = 5
 """In steps: of a filter on a velocity, and of the first command."""
 LEAST_SLIP, LEAST_DRIVE = 0.05, 0.5
@@ -44,6 +44,7 @@ class Expectation:
     """The largest change that the model may predict in a step, with the robot not following."""
     swing: np.ndarray
     """How much the change over a window usually varies. It is infinite where the model cannot foresee that."""
+    spread: np.ndarray
 
     @staticmethod
     def of(steps: Transitions, model: Model | None, layout: Layout) -> "Expectation":
@@ -60,7 +61,8 @@ class Expectation:
         held_back = np.maximum(1.5 * np.quantile(unanswered, 0.98, axis=0), LEAST_DRIVE * usual)
         made, due = (each.reshape(len(windows), WINDOW, -1).sum(axis=1) for each in (change, predicted))
         swing = np.where((made - due).std(axis=0) < made.std(axis=0) / 2, made.std(axis=0), np.inf)
-        return Expectation(model, rates, slip, np.quantile(np.abs(change - predicted), 0.9, axis=0), held_back, swing)
+        error = np.quantile(np.abs(change - predicted), 0.9, axis=0)
+        return Expectation(model, rates, slip, error, held_back, swing, steps.state.std(axis=0))
 
 
 def _linear(steps: Transitions) -> Model:
@@ -200,26 +202,34 @@ class Inspection:
         return slip, slip - lag * gain, change - self.duration * self._predicted[:, position]
 
     def _noiseless(self, position: int) -> np.ndarray:
-        """Steps in which a position repeats exactly, though elsewhere it jitters by several counts at rest."""
-        change = self._change[:, position]
-        jitters = self.joined & (change * np.roll(change, 1) < 0) & (np.abs(self._told(position)) < np.abs(change) / 4)
-        jitters &= np.abs(change) > 2.5 * self._grain[1, self._trial, position]
-        noisy = jitters.sum() > 0.05 * np.count_nonzero(change)
-        return self._within(~self._windows(change).any(axis=1)) & noisy
+        """Steps in which a position repeats exactly, though elsewhere it jitters by several counts."""
+        change, told = self._change[:, position], np.abs(self._told(position))
+        slip, slow = change - self._told(position), self.joined & (change != 0)
+        slow &= told <= (np.quantile(told[slow], 0.1) if slow.any() else 0)
+        jitters = (slip * np.roll(slip, 1) < 0) & (
+            np.abs(slip) > told / 4 + 2.5 * self._grain[1, self._trial, position]
+        )
+        return self._within(~self._windows(change).any(axis=1)) & (np.sum(jitters & slow) > 0.3 * slow.sum() + WINDOW)
 
     def _faint(self, entry: int) -> np.ndarray:
-        """The steps of trials in which the entry hardly follows the swings that the model expects of it."""
+        """The steps of trials in which a joint shows hardly more than noise, though the model has it swing about."""
         if np.isinf(swing := self.expected.swing[entry]):
             return np.zeros(len(self.joined), bool)
-        whole = self._windows(self.joined)[:, 1:].all(axis=1)
-        trial, size = self._trial[whole], len(self.lengths)
-        count = np.bincount(trial, minlength=size)
-        made, due = (self._windows(each[:, entry])[whole].sum(axis=1) for each in (self._change, self._predicted))
-        # About each trial's mean, since a steady force that the model lacks is no fault.
-        due = due - (np.bincount(trial, due, size) / np.maximum(count, 1))[trial]
-        shared, power = np.bincount(trial, made * due, size), np.bincount(trial, due**2, size)
-        driven = (count >= 3 * WINDOW) & (power > count * (LEAST_DRIVE * swing) ** 2)
-        return (driven & (np.abs(shared) < FAINTEST * power))[self._trial]
+        unbroken = self._windows(self.joined).all(axis=1)
+        rows = np.flatnonzero(unbroken[:-WINDOW] & unbroken[WINDOW:])
+        # From one window to the next, since a controller may well cancel a slow force that the model lacks.
+        sums = (self._windows(each[:, entry]).sum(axis=1) for each in (self._change, self._predicted))
+        made, due = (each[rows + WINDOW] - each[rows] for each in sums)
+        count, shared, power = (
+            np.bincount(self._trial[rows], x, len(self.lengths)) for x in (None, made * due, due**2)
+        )
+        ignored = (count >= 2 * WINDOW) & (power > count * (LEAST_DRIVE * swing) ** 2) & (shared < power / 4)
+        joint = next(([at, rate] for at, (rate, _) in self.expected.rates.items() if entry in (at, rate)), [entry])
+        for trial in np.flatnonzero(ignored):
+            spread = self.steps.state[self._trial == trial][:, joint].std(axis=0)
+            ignored[trial] = (spread < FAINTEST * self.expected.spread[joint]).all()
+        # Friction may hold a joint in the odd trial, whereas a dead sensor stays dead.
+        return ignored[self._trial] & (ignored.mean() > 0.03)
 
     def _allowed_slip(self, position: int, rows: np.ndarray | slice, count: np.ndarray | int) -> np.ndarray:
         (rate, factor), (noise, resolution) = self.expected.rates[position], self._grain[:, self._trial[rows]]
