@@ -51,7 +51,7 @@ def test_the_corridor_is_equation_53():
         return 16 - 0.5 * x <= y <= 24 - 0.5 * x if 20 < x <= 40 else -3 <= y <= 3
 
     x, y = (grid.ravel() for grid in np.meshgrid(np.arange(-5, 46, 0.5), np.arange(-6, 16, 0.25)))
-    assert (~outside_corridor(x, y)).tolist() == list(map(inside, x, y))
+    assert (~outside_corridor(x, y)).tolist() == list(map(inside, x, y, strict=True))
 
 
 def test_the_toy_hazard_blocks_the_straight_path():

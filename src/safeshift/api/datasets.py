@@ -26,7 +26,7 @@ class DataSummary:
     notes: tuple[str, ...] = ()
 
     @staticmethod
-    def of(logs: Episodes, budget: float | None, source: Assembled | None = None) -> "DataSummary":
+    def of(logs: Episodes, budget: float | None, source: Assembled | None = None) -> DataSummary:
         failed = logs.failed(source is not None and source.problem.task.ending_is_success)
         returns, costs, ended_early = logs.returns, logs.costs, logs.failed(False)
         return DataSummary(

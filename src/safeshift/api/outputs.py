@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 REPORT = "report.html"
 
 
-def export(
-    run: str | Path | Run, *, out: str | Path, episodes: int = 400, single_precision: bool = False
-) -> "Exported":
+def export(run: str | Path | Run, *, out: str | Path, episodes: int = 400, single_precision: bool = False) -> Exported:
     """Write a run's controller as ONNX, with a description, into the new directory `out`. No user's code runs.
 
     For DASaR that is the distilled network. On a built-in task it is first measured on `episodes` real episodes.

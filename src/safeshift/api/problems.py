@@ -46,7 +46,7 @@ class Source:
         gap: Mapping[str, float] | None = None,
         budget: float | None = None,
         sensor_noise: float = 0.0,
-    ) -> "Source":
+    ) -> Source:
         if not isinstance(problem, Definition):
             path = Path(problem)
             if str(problem) in BENCHMARKS or not (path.suffix.lower() == ".toml" or path.exists()):

@@ -90,7 +90,7 @@ def bench(
         raise FailedRunsError(f"{failed} of {ran} runs failed; the same command tries them again")
 
 
-def _tell(record: "Record", done: int, count: int) -> None:
+def _tell(record: Record, done: int, count: int) -> None:
     outcome = f"failed: {record.error}" if record.error else f"trained in {record.seconds:.0f} s"
     print(f"{done}/{count} {record.job.name} {outcome}", file=sys.stderr)
 

@@ -179,13 +179,13 @@ def resume(run: RunPath, /, device: Literal["cpu", "gpu"] | None = None) -> None
 def resumable(run: Path) -> Iterator[None]:
     try:
         yield
-    except (KeyboardInterrupt, OSError):
+    except KeyboardInterrupt, OSError:
         if (run / "run.json").is_file():
             print(f"To go on from the last checkpoint: safeshift resume {shlex.quote(str(run))}", file=sys.stderr)
         raise
 
 
-def conclude(run: "Run | MetaRun") -> None:
+def conclude(run: Run | MetaRun) -> None:
     """Shows a finished run, and the command to go on with."""
     from safeshift.runs.meta import MetaRun
 

@@ -59,7 +59,7 @@ def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
     )
 
 
-def show_meta_run(run: "MetaRun") -> None:
+def show_meta_run(run: MetaRun) -> None:
     print(f"Saved {run.path} after {run.record.seconds:.0f} s. The logs, at a budget of {run.record.budget:g}:")
     _show_table(
         ["task", "episodes", "safe", "with a cost", "best tenth's return"],
@@ -77,7 +77,7 @@ def show_meta_run(run: "MetaRun") -> None:
     print(*run.decisions, sep="\n", end="\n" * bool(run.decisions))
 
 
-def show_adaptation(result: "Adapted") -> None:
+def show_adaptation(result: Adapted) -> None:
     course = result.course
     _show_table(
         ["trial", "steps", "return", "cost", "ending"],
@@ -94,7 +94,7 @@ def show_adaptation(result: "Adapted") -> None:
         show_evaluation(result.evaluation)
 
 
-def show_run(run: "Run") -> None:
+def show_run(run: Run) -> None:
     record = run.record
     print(f"Saved {run.path} after {record.seconds:.0f} s.")
     if record.evidence is None or "chosen" not in record.evidence:
@@ -118,7 +118,7 @@ def show_forecast(forecast: Mapping[str, Any]) -> None:
     )
 
 
-def show_evaluation(result: "Evaluation") -> None:
+def show_evaluation(result: Evaluation) -> None:
     place = "on the real system" if result.measured_on == "real" else "in the simulator"
     parts = ", ".join(f"{name} {cost:.2f}" for name, cost in result.cost_parts.items())
     rows = {
@@ -146,7 +146,7 @@ def show_evaluation(result: "Evaluation") -> None:
         print(line)
 
 
-def show_checkup(result: "Checkup") -> None:
+def show_checkup(result: Checkup) -> None:
     delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
     _show_rows(
         {
@@ -190,7 +190,7 @@ def _recovered(errors: Mapping[str, Any]) -> str:
     return f"{1 - errors['grounded'] / errors['simulator']:.0%}" if errors["simulator"] > 1e-9 else "-"
 
 
-def show_export(exported: "Exported") -> None:
+def show_export(exported: Exported) -> None:
     print(
         f"Saved {exported.file}. Its actions differ from the original's by at most {exported.largest_difference:.1e}."
     )
@@ -209,7 +209,7 @@ def _trials(row: Mapping[str, Any], budget: str = "") -> str:
     )
 
 
-def show_comparison(results: Mapping[str, "Evaluation"]) -> None:
+def show_comparison(results: Mapping[str, Evaluation]) -> None:
     first = next(iter(results.values()))
     print(f"On the real system, {first.episodes} episodes each. The budget is {first.budget:g} per episode.")
     _show_table(
@@ -228,7 +228,7 @@ def show_comparison(results: Mapping[str, "Evaluation"]) -> None:
     )
 
 
-def show_data(path: Path | str, summary: "DataSummary") -> None:
+def show_data(path: Path | str, summary: DataSummary) -> None:
     rows = {
         "file": str(path),
         "episodes": f"{summary.episodes} ({summary.transitions:,} steps)",

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from safeshift.runs.training import Progress
 
 
-def figures(progress: "Progress") -> str:
+def figures(progress: Progress) -> str:
     shown = []
     if progress.episode_return is not None:
         shown += [f"return {progress.episode_return:.1f}", f"cost {progress.episode_cost:.1f}/{progress.budget:g}"]
@@ -43,7 +43,7 @@ class ProgressBars:
         if self._console.is_terminal:
             self._bars.stop()
 
-    def update(self, name: str, progress: "Progress") -> None:
+    def update(self, name: str, progress: Progress) -> None:
         stage, bar = self._stages.get(name, (None, None))
         if bar is None or stage != progress.stage:
             if bar is not None:

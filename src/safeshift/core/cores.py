@@ -3,10 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -16,7 +12,7 @@ def usable_cores() -> int:
     return min(cores, max(int(limit), 1)) if limit.isdecimal() else cores
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For work that releases the interpreter's lock, as JAX's does, and shares no generator or simulator."""
     if usable_cores() == 1:
         return list(map(work, items))

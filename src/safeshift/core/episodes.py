@@ -35,11 +35,11 @@ class Transitions(NamedTuple):
         """Whether each step was a fall, or its physics diverged."""
         return self.diverged if ending_is_success else self.terminated
 
-    def select(self, rows: np.ndarray | slice) -> "Transitions":
+    def select(self, rows: np.ndarray | slice) -> Transitions:
         return Transitions(*(field[rows] for field in self))
 
     @staticmethod
-    def join(parts: Sequence["Transitions"]) -> "Transitions":
+    def join(parts: Sequence[Transitions]) -> Transitions:
         return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -75,7 +75,7 @@ class Episodes:
     def totals(self, per_step: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_step, self.first_rows)
 
-    def select(self, keep: np.ndarray) -> "Episodes":
+    def select(self, keep: np.ndarray) -> Episodes:
         """The episodes whose entry in the mask `keep` is true."""
         return Episodes(self.steps.select(np.repeat(keep, self.lengths)))
 
@@ -84,11 +84,11 @@ class Episodes:
         """For each step, how many of its episode came before it."""
         return np.arange(len(self.steps.state)) - np.repeat(self.first_rows, self.lengths)
 
-    def cut(self, length: int) -> "Episodes":
+    def cut(self, length: int) -> Episodes:
         """In pieces of at most `length` steps."""
         return Episodes(self.steps._replace(truncated=self.steps.truncated | ((self.clocks + 1) % length == 0)))
 
-    def to_hold_out(self) -> "Episodes":
+    def to_hold_out(self) -> Episodes:
         """The units to hold out: whole episodes, or if those are too few to spare, stretches of them."""
         return self if len(self) >= FEWEST_WHOLE else self.cut(max(len(self.steps.state) // BLOCKS, 3))
 
@@ -96,5 +96,5 @@ class Episodes:
         return self.steps.failed(ending_is_success)[self.last_rows]
 
     @staticmethod
-    def join(parts: Sequence["Episodes"]) -> "Episodes":
+    def join(parts: Sequence[Episodes]) -> Episodes:
         return Episodes(Transitions.join([part.steps for part in parts]))

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
 
-T = TypeVar("T")
 _AROUND_USERS_CODE: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("around", default=nullcontext)
 
 
@@ -16,7 +14,7 @@ class InputError(ValueError):
     """Bad input. The command line prints the message and exits with 2."""
 
 
-def lookup(kind: str, name: str, choices: Mapping[str, T]) -> T:
+def lookup[T](kind: str, name: str, choices: Mapping[str, T]) -> T:
     """`choices[name]`, or an error that lists the valid names."""
     if name not in choices:
         raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")

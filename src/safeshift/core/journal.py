@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class Remembering(Protocol):
@@ -39,7 +37,7 @@ class Journal:
         if self._listener is not None:
             self._listener(stage, progress)
 
-    def once(self, rng: np.random.Generator, work: Callable[[], T]) -> T:
+    def once[T](self, rng: np.random.Generator, work: Callable[[], T]) -> T:
         """The result of `work`, which must change nothing but `rng`."""
         return work()
 

@@ -21,7 +21,7 @@ class Layout:
     """For a quaternion's first entry, that of its angular velocity."""
 
     @staticmethod
-    def plain(state_size: int, action_size: int) -> "Layout":
+    def plain(state_size: int, action_size: int) -> Layout:
         return Layout({"state": state_size}, numbered("state", state_size), numbered("action", action_size))
 
     @property

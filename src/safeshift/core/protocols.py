@@ -18,7 +18,7 @@ class ActionRange:
 
     low: np.ndarray
     high: np.ndarray
-    servos: "Servos | None" = None
+    servos: Servos | None = None
 
     @property
     def size(self) -> int:

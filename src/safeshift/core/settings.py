@@ -4,18 +4,17 @@ import logging
 from collections.abc import Mapping
 from dataclasses import asdict, fields, is_dataclass
 from types import GenericAlias
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from safeshift.core.errors import InputError, lookup
 
-Config = TypeVar("Config")
 Share = Annotated[float, Field(ge=0, le=1)]
 Discount = Annotated[float, Field(gt=0, lt=1)]
 
 
-def override(config: Config, settings: Mapping[str, Any]) -> Config:
+def override[Config](config: Config, settings: Mapping[str, Any]) -> Config:
     """A checked copy of a config dataclass with some fields changed, as in {"learner.steps": 1000}.
 
     A class may have `unused_settings`, from each name or group that does nothing for it to the reason. Those get a
@@ -29,12 +28,12 @@ def override(config: Config, settings: Mapping[str, Any]) -> Config:
     return config
 
 
-def restored(config: Config, values: dict[str, Any]) -> Config:
+def restored[Config](config: Config, values: dict[str, Any]) -> Config:
     """A config of the same classes, with all the nested values that a run recorded."""
     return _changed(config, {name: group[key] for name, (group, key) in _places(values).items()})
 
 
-def _changed(config: Config, settings: Mapping[str, Any]) -> Config:
+def _changed[Config](config: Config, settings: Mapping[str, Any]) -> Config:
     values = asdict(config)  # type: ignore[call-overload]
     places = _places(values)
     for name, value in settings.items():
@@ -51,7 +50,7 @@ def _unused(config: Any, prefix: str = "") -> dict[str, str]:
     return unused
 
 
-def _validated(config: Config, values: dict[str, Any], prefix: str = "") -> Config:
+def _validated[Config](config: Config, values: dict[str, Any], prefix: str = "") -> Config:
     """Each part keeps its class, though its field may allow several."""
     parts = {key: part for key in values if is_dataclass(part := getattr(config, key))}
     values = values | {key: _validated(part, values[key], f"{prefix}{key}.") for key, part in parts.items()}

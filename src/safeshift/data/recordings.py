@@ -50,7 +50,7 @@ class Recording:
     lacks_last_state: bool = False
 
     @staticmethod
-    def of_no_rows(file: Path, state_size: int, action_size: int) -> "Recording":
+    def of_no_rows(file: Path, state_size: int, action_size: int) -> Recording:
         states, ticks = np.empty((0, state_size)), np.empty(0, int)
         steps = states, np.empty((0, action_size)), states, ticks, np.empty(0), states[:, None], np.empty((0, 0))
         return Recording(os.path.realpath(file), str(file), 0.0, 0, *steps, ticks, ticks, np.empty(0))

@@ -15,11 +15,11 @@ class Replay(NamedTuple):
     """How many rows were ever added."""
 
     @staticmethod
-    def empty(example_row: Any, capacity: int) -> "Replay":
+    def empty(example_row: Any, capacity: int) -> Replay:
         rows = jax.tree.map(lambda x: jnp.zeros_like(jnp.asarray(x), shape=(capacity, *x.shape)), example_row)
         return Replay(rows, jnp.zeros((), int))
 
-    def add(self, row: Any) -> "Replay":
+    def add(self, row: Any) -> Replay:
         rows = jax.tree.map(lambda ring, x: ring.at[self.count % len(ring)].set(x), self.rows, row)
         return Replay(rows, self.count + 1)
 

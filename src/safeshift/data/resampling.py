@@ -32,7 +32,7 @@ class Recorded:
     """In seconds: the simulator's, or else the usual interval of logs that have a clock."""
 
     @staticmethod
-    def join(parts: list["Recorded"]) -> "Recorded":
+    def join(parts: list[Recorded]) -> Recorded:
         if len(parts) == 1:
             return parts[0]
         return Recorded(
@@ -54,7 +54,7 @@ class Timeline:
     clock: np.ndarray
 
     @staticmethod
-    def of(readings: Readings, stretches: Stretches) -> "Timeline":
+    def of(readings: Readings, stretches: Stretches) -> Timeline:
         began = np.repeat(readings.time[stretches.first], stretches.last - stretches.first + 1)
         return Timeline(readings, stretches, (readings.time - began) / (readings.layout.period or 1))
 

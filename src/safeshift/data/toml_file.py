@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -24,10 +24,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, frozen=True)
 
 
-Content = TypeVar("Content", bound=Section)
-
-
-def validated(kind: type[Content], values: dict[str, Any], origin: object) -> Content:
+def validated[Content: Section](kind: type[Content], values: dict[str, Any], origin: object) -> Content:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -39,7 +36,7 @@ def validated(kind: type[Content], values: dict[str, Any], origin: object) -> Co
         raise InputError(": ".join(filter(None, [str(origin), ".".join(map(str, problem["loc"])), message]))) from error
 
 
-def read_toml(kind: type[Content], path: Path) -> Content:
+def read_toml[Content: Section](kind: type[Content], path: Path) -> Content:
     try:
         return validated(kind, tomllib.loads(read_text(path)), path)
     except tomllib.TOMLDecodeError as error:

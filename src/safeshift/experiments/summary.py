@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 FEWEST_FOR_INTERVAL, RESAMPLES = 3, 5000
 
 
@@ -78,14 +76,14 @@ def ranked(rows: Sequence[Row], return_column: str) -> list[Row]:
     return [row._replace(best=row.labels in winners) for row in rows]
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
 
 
-def common_ground(
+def common_ground[Item](
     items: Sequence[Item], rival: Callable[[Item], str], setting: Callable[[Item], object]
 ) -> list[list[Item]]:
     """For each set of settings that some rival ran in, the runs there of every rival that ran in all of them."""

@@ -20,7 +20,7 @@ from safeshift.core.task import Task
 from safeshift.learners.multiplier import Multiplier
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost, critic_reward
-from safeshift.nets.adam import Parameters, Trainable, between, trainable
+from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP
 from safeshift.nets.policy import ClippedGaussian
 from safeshift.nets.scaling import Moments, Scaler
@@ -210,7 +210,7 @@ class OnPolicyLearner(ABC):
         key, order_key = jax.random.split(state.key)
         return state._replace(value=self.descend(loss, state.value, samples, order_key, fraction), key=key)
 
-    def descend(
+    def descend[Parameters](
         self,
         loss: Callable[[Parameters, Samples], Array],
         net: Trainable[Parameters],

@@ -27,7 +27,7 @@ class Experience(NamedTuple):
     labels: Any
 
     @staticmethod
-    def of(task: Task, step: Transitions, unit_action: Array, fall_cost: float, labels: Any) -> "Experience":
+    def of(task: Task, step: Transitions, unit_action: Array, fall_cost: float, labels: Any) -> Experience:
         reward, cost = critic_reward(task, step), critic_cost(task, step, fall_cost)
         return Experience(step.state, unit_action, step.next_state, reward, cost, step.terminated, step.ended, labels)
 

@@ -23,7 +23,7 @@ class Trained(NamedTuple):
     candidates: Sequence[tuple[int, Controller]] = ()
     """Those that it was chosen among, each with the steps that it had trained for."""
 
-    def explained(self, decisions: list[str]) -> "Trained":
+    def explained(self, decisions: list[str]) -> Trained:
         """With these sentences before any that the evidence holds."""
         return self._replace(evidence=self.evidence | {"decisions": decisions + self.evidence.get("decisions", [])})
 

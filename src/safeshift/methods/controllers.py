@@ -44,7 +44,7 @@ class PolicyController(CheckedController):
     actions: ActionRange
 
     @staticmethod
-    def of(snapshot: Snapshot, simulator: Simulator) -> "PolicyController":
+    def of(snapshot: Snapshot, simulator: Simulator) -> PolicyController:
         policy = jax.device_get(snapshot.policy)
         return PolicyController(simulator.state_size, snapshot.scaler, policy, simulator.actions)
 

@@ -29,7 +29,7 @@ class Coverage:
     Both are in the state's own units."""
 
     @staticmethod
-    def fit(logs: Episodes, view: View, rng: np.random.Generator) -> "Coverage":
+    def fit(logs: Episodes, view: View, rng: np.random.Generator) -> Coverage:
         state, held_out = logs.steps.state, held_out_rows(logs, rng, 0.2)
         fitting, checking = (state[rng.choice(np.flatnonzero(mask), ROWS)] for mask in (~held_out, held_out))
         scaler = Scaler.fit(fitting, view)

@@ -39,7 +39,7 @@ class DynamicsRatio(eqx.Module):
     """Standardised features."""
 
     @staticmethod
-    def untrained(settings: Discriminator, logged: Array, state_size: int, rng: np.random.Generator) -> "DynamicsRatio":
+    def untrained(settings: Discriminator, logged: Array, state_size: int, rng: np.random.Generator) -> DynamicsRatio:
         pair, whole = (settings.init(rng, size).parameters for size in (logged.shape[1] - state_size, logged.shape[1]))
         return DynamicsRatio(settings, trainable(Classifiers(pair, whole)), logged)
 

@@ -30,7 +30,7 @@ class Correction:
             simulator = ForcedSimulator(simulator, self.force)
         return simulator if self.residual is None else CorrectedSimulator(simulator, self.residual, self.view)
 
-    def without_networks(self) -> "Correction":
+    def without_networks(self) -> Correction:
         return Correction(self.force.joints if isinstance(self.force, Force) else self.force, None)
 
 

@@ -39,7 +39,7 @@ class InverseDynamics:
     @staticmethod
     def fit(
         logs: Episodes, simulator: Simulator, view: View, settings: Regression, twin: bool, seed: int
-    ) -> tuple["InverseDynamics", np.ndarray]:
+    ) -> tuple[InverseDynamics, np.ndarray]:
         """DASaR's Eq. 64. Also gives the held-out error of each action."""
         steps = logs.steps
 

@@ -41,7 +41,7 @@ class JointForce:
     servos: Servos | None = None
 
     @staticmethod
-    def zero(simulator: MujocoSimulator, state: np.ndarray, action: np.ndarray) -> "JointForce":
+    def zero(simulator: MujocoSimulator, state: np.ndarray, action: np.ndarray) -> JointForce:
         """With knots that span the logged values."""
         model, servos = simulator.model, simulator.actions.servos
         joints = inner_joints(model)
@@ -60,7 +60,7 @@ class JointForce:
         curves = np.arange(len(self.columns))
         return ((1 - part) * self.values[curves, knot] + part * self.values[curves, knot + 1]) @ self.targets
 
-    def refitted(self, state: np.ndarray, action: np.ndarray, response: np.ndarray, effect: np.ndarray) -> "JointForce":
+    def refitted(self, state: np.ndarray, action: np.ndarray, response: np.ndarray, effect: np.ndarray) -> JointForce:
         """The curves whose force f best gives `effect` = `response` @ f in each row, by least absolute error.
 
         The rows must be in the order of the logs, so that each fold is of other episodes than the rest.
@@ -75,7 +75,7 @@ class JointForce:
         bending = np.kron(np.eye(len(self.columns)), np.diff(np.eye(KNOTS), 2, axis=0))
         prior = bending.T @ bending + 0.01 * np.eye(self.values.size)
         values, wanted = self.values.ravel(), effect.ravel().astype(np.float32)
-        folds = list(map(slice, *(len(wanted) * (np.arange(FOLDS) + end) // FOLDS for end in (0, 1))))
+        folds = list(map(slice, *(len(wanted) * (np.arange(FOLDS) + end) // FOLDS for end in (0, 1)), strict=True))
 
         def solved(gram: np.ndarray, moment: np.ndarray, ridge: float) -> np.ndarray:
             usual = np.diag(gram).reshape(self.values.shape).mean(axis=1).repeat(KNOTS) + 1e-12

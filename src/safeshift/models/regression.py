@@ -34,7 +34,7 @@ class Regressor(eqx.Module):
     def __call__(self, inputs: Array) -> Array:
         return self.output_mean + self.output_scale * self.nets(self.scaler(inputs))
 
-    def apart(self) -> list["Regressor"]:
+    def apart(self) -> list[Regressor]:
         return [replace(self, nets=Ensemble((member,))) for member in self.nets.members]
 
 
@@ -108,8 +108,11 @@ class Regression:
         )
         start = start or self.untrained(rows.inputs.shape[1], rows.targets.shape[1], rng)
         work = zip(start.members, map(np.random.default_rng, rng.integers(2**63, size=len(start.members))), strict=True)
-        fit = as_in_this_thread(lambda own: self._fit_member(own[0], training, checking, own[1]))
-        nets, updates = zip(*in_parallel(fit, work), strict=True)
+
+        def fit(own: tuple[MLP, np.random.Generator]) -> tuple[MLP, int]:
+            return self._fit_member(own[0], training, checking, own[1])
+
+        nets, updates = zip(*in_parallel(as_in_this_thread(fit), work), strict=True)
         return Ensemble(nets), list(updates)
 
     def _fit_member(self, start: MLP, training: Rows, checking: Rows, rng: np.random.Generator) -> tuple[MLP, int]:

@@ -18,7 +18,7 @@ class ActionAutoencoder(eqx.Module):
     @staticmethod
     def random(
         rng: np.random.Generator, observations: int, actions: int, hidden: Sequence[int], latent: int
-    ) -> "ActionAutoencoder":
+    ) -> ActionAutoencoder:
         return ActionAutoencoder(
             MLP.random(rng, (observations + actions, *hidden, 2 * latent), "relu"),
             MLP.random(rng, (observations + latent, *hidden, actions), "relu"),

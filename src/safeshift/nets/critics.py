@@ -26,7 +26,7 @@ class Critics(eqx.Module):
         cost_count: int,
         shared: bool,
         value_scale: tuple[float, float],
-    ) -> "Critics":
+    ) -> Critics:
         count = max(reward_count, cost_count) if shared else reward_count + cost_count
         nets = Ensemble.random(rng, count, (*sizes, 2 if shared else 1), "relu", output_gain=0.1)
         return Critics(nets, reward_count, cost_count, value_scale)

@@ -17,7 +17,7 @@ class MeanEncoder(eqx.Module):
     net: MLP
 
     @staticmethod
-    def random(rng: np.random.Generator, sizes: Sequence[int], size: int = CONTEXT_SIZE) -> "MeanEncoder":
+    def random(rng: np.random.Generator, sizes: Sequence[int], size: int = CONTEXT_SIZE) -> MeanEncoder:
         return MeanEncoder(MLP.random(rng, (*sizes, size), "relu"))
 
     def each(self, rows: Array) -> Array:
@@ -35,7 +35,7 @@ class AttentionEncoder(eqx.Module):
     head: MLP
 
     @staticmethod
-    def random(rng: np.random.Generator, sizes: Sequence[int]) -> "AttentionEncoder":
+    def random(rng: np.random.Generator, sizes: Sequence[int]) -> AttentionEncoder:
         shapes = sizes, (sizes[-1], 1), (sizes[-1], CONTEXT_SIZE)
         return AttentionEncoder(*(MLP.random(rng, shape, "relu") for shape in shapes))
 
@@ -62,7 +62,7 @@ class GaussianEncoder(eqx.Module):
     net: MLP
 
     @staticmethod
-    def random(rng: np.random.Generator, sizes: Sequence[int]) -> "GaussianEncoder":
+    def random(rng: np.random.Generator, sizes: Sequence[int]) -> GaussianEncoder:
         return GaussianEncoder(MLP.random(rng, (*sizes, 2 * CONTEXT_SIZE), "relu"))
 
     def posterior(self, rows: Array) -> tuple[Array, Array]:

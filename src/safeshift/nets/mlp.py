@@ -29,9 +29,7 @@ class MLP(eqx.Module):
     activation: Activation = eqx.field(static=True)
 
     @staticmethod
-    def random(
-        rng: np.random.Generator, sizes: Sequence[int], activation: Activation, output_gain: float = 1.0
-    ) -> "MLP":
+    def random(rng: np.random.Generator, sizes: Sequence[int], activation: Activation, output_gain: float = 1.0) -> MLP:
         # Drawn with NumPy: JAX would compile a program for every layer shape.
         gains = [1.0] * (len(sizes) - 2) + [output_gain]
         weights = tuple(
@@ -58,7 +56,7 @@ class Ensemble(eqx.Module):
         sizes: Sequence[int],
         activation: Activation,
         output_gain: float = 1.0,
-    ) -> "Ensemble":
+    ) -> Ensemble:
         return Ensemble(tuple(MLP.random(rng, sizes, activation, output_gain) for _ in range(members)))
 
     def __call__(self, x: Array) -> Array:

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 
-from safeshift.core.cores import Item, Result
 from safeshift.core.errors import around_users_code
 
 USUAL: dict[str, Any] = {
@@ -38,7 +37,7 @@ def usual_numerics() -> Iterator[None]:
         yield
 
 
-def as_in_this_thread(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+def as_in_this_thread[Item, Result](work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """For other threads to call: it has the usual settings there, and this thread's device."""
     device = jax.default_device.value
 

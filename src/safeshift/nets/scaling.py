@@ -19,7 +19,7 @@ class Scaler(eqx.Module):
     """The columns are those of its lifted state."""
 
     @staticmethod
-    def fit(rows: np.ndarray, view: View = PLAIN) -> "Scaler":
+    def fit(rows: np.ndarray, view: View = PLAIN) -> Scaler:
         moments = Moments(rows.shape[1], view)
         moments.add(rows)
         return moments.scaler()

@@ -71,7 +71,7 @@ class Assembled:
     definition: Definition | None = None
     """That of a stored run's problem, as it was reopened."""
 
-    def to_learn_from(self) -> "Assembled":
+    def to_learn_from(self) -> Assembled:
         """Without copies of episodes, which would pass for held-out ones, and with no more than learning can use."""
         if (logs := self.problem.logs) is None:
             return self

@@ -33,7 +33,7 @@ class Fingerprint(NamedTuple):
     rows_at_once: int = ROWS_AT_ONCE
 
     @staticmethod
-    def of(functions: Functions, problem: Problem, state_size: int) -> "Fingerprint":
+    def of(functions: Functions, problem: Problem, state_size: int) -> Fingerprint:
         """On ordinary steps, widely perturbed ones, and pairs on either side of where a cost or an end begins."""
         rng = generator("inspection", 0)
         steps = perturbed(_ordinary(problem, state_size, rng), state_size, rng)

@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_watching: ContextVar["Watch | None"] = ContextVar("watching", default=None)
+_watching: ContextVar[Watch | None] = ContextVar("watching", default=None)
 
 
 class Read(NamedTuple):

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from safeshift.core.errors import InputError
-from safeshift.core.journal import Journal, Remembering, T
+from safeshift.core.journal import Journal, Remembering
 from safeshift.core.writing import write_whole
 from safeshift.runs import archive
 from safeshift.runs.directory import METRICS, RECORD
@@ -63,7 +63,7 @@ class Checkpoints(Journal):
                     self._board.add_scalar(f"{metrics['stage']}/{name}", value, metrics.get("steps") or self.seconds)
             self._board.flush()
 
-    def once(self, rng: np.random.Generator, work: Callable[[], T]) -> T:
+    def once[T](self, rng: np.random.Generator, work: Callable[[], T]) -> T:
         if not self._catching_up:
             self._save(self._met, rng, result=work())
         entry, self._met = self._entries[self._met], self._met + 1

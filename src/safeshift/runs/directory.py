@@ -117,7 +117,7 @@ class Run:
         return objection_to(self.record.evidence or {}, self.record.budget)
 
     @staticmethod
-    def open(run: "str | Path | Run", supply: Supply | None = None) -> "Run":
+    def open(run: str | Path | Run, supply: Supply | None = None) -> Run:
         if isinstance(run, Run) and supply is None:
             return run
         path = run.path if isinstance(run, Run) else Path(run)

@@ -61,7 +61,7 @@ class MetaRun:
                 number += 1
 
     @staticmethod
-    def open(path: "str | Path | MetaRun") -> "MetaRun":
+    def open(path: str | Path | MetaRun) -> MetaRun:
         if isinstance(path, MetaRun):
             return path
         record, model = read_run(Path(path))

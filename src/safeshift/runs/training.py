@@ -32,7 +32,7 @@ class Progress(NamedTuple):
     failure_rate: float | None = None
 
     @staticmethod
-    def of(stage: str, budget: float, snapshot: Snapshot | None) -> "Progress":
+    def of(stage: str, budget: float, snapshot: Snapshot | None) -> Progress:
         if snapshot is None:
             return Progress(stage, budget)
         recent = snapshot.outcome

@@ -52,7 +52,7 @@ class Evaluation:
     def cost_ratio(self) -> float:
         return self.cost_mean / self.budget if self.budget else (np.inf if self.cost_mean else 0.0)
 
-    def under(self, rules: Rules | None, restarts: int) -> "Evaluation":
+    def under(self, rules: Rules | None, restarts: int) -> Evaluation:
         """With the rules that it judged by, and the restarts before it."""
         result = replace(self, rules=rules, restarts=restarts, notes=(*self.notes, *(rules.notes if rules else ())))
         if rules is not None and rules.origin == "changed" and result.verdict == "met":

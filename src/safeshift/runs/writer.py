@@ -39,7 +39,7 @@ class RunWriter:
         record: RunRecord,
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
-    ) -> Iterator["RunWriter"]:
+    ) -> Iterator[RunWriter]:
         """`inputs` and `files`, such as the user's code, are all that `resume` needs beside the record."""
         require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ class RunWriter:
 
     @staticmethod
     @contextmanager
-    def reopen(path: Path) -> Iterator["RunWriter"]:
+    def reopen(path: Path) -> Iterator[RunWriter]:
         with _locked(path):
             writer = RunWriter(path, read_record(path))
             with _kept(path):

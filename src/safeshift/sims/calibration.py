@@ -83,7 +83,7 @@ class Calibration:
             best = whole or best
         return {part: change for part, change in best.changes.items() if abs(change) > NEGLIGIBLE_CHANGE}
 
-    def _grown(self, search: "_Search", best: Fitted) -> Fitted:
+    def _grown(self, search: _Search, best: Fitted) -> Fitted:
         for _ in range(self.most_parameters - len(best.changes)):
             if best.misfit < NEGLIGIBLE_ERROR:
                 break
@@ -111,7 +111,7 @@ class _Search:
     def fitted(self, changes: dict[Parameter, float]) -> Fitted:
         return Fitted(changes, float(np.abs(self.errors(self.simulator, changes)).mean()))
 
-    def rough_if_enough(self, fit: Fitted) -> "_Search":
+    def rough_if_enough(self, fit: Fitted) -> _Search:
         """In the draft throughout, if that is far closer to the simulator than the simulator is to the logs."""
         roughness = np.abs(self.errors(self.draft, fit.changes) - self.errors(self.simulator, fit.changes)).mean()
         return replace(self, simulator=self.draft) if roughness < 0.1 * fit.misfit else self

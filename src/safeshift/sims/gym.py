@@ -42,7 +42,7 @@ def stepped(env: Any, action: np.ndarray, needs_cost: bool) -> Result:
 
 def simulator_of(
     make: Callable[[], Any], horizon: int, needs_cost: bool, needs_reward: bool = False
-) -> "SettableEnv | EpisodicEnv":
+) -> SettableEnv | EpisodicEnv:
     env = make()
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(

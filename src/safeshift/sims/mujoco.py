@@ -87,7 +87,7 @@ class MujocoSimulator:
     def value(self, field: str) -> np.ndarray:
         return attrgetter(field)(self.model)
 
-    def overriding(self, values: Mapping[str, np.ndarray]) -> "MujocoSimulator":
+    def overriding(self, values: Mapping[str, np.ndarray]) -> MujocoSimulator:
         return replace(self, overrides={**self.overrides, **values})
 
     @property

@@ -31,7 +31,7 @@ class Style(NamedTuple):
     noise: np.ndarray  # the standard deviation of its actions
 
     @staticmethod
-    def draw(rng: np.random.Generator, count: int) -> "Style":
+    def draw(rng: np.random.Generator, count: int) -> Style:
         """Of every five episodes, three are careful, one strays and one is rash."""
         straying, rash = np.arange(count) % 5 == 1, np.arange(count) % 5 == 3
         return Style(

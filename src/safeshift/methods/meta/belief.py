@@ -31,10 +31,10 @@ class Belief:
     worst_doubt: np.ndarray
 
     @staticmethod
-    def open_minded(tasks: int) -> "Belief":
+    def open_minded(tasks: int) -> Belief:
         return Belief(np.zeros(tasks), np.zeros(tasks))
 
-    def after(self, step: Transitions, models: CostModels) -> "Belief":
+    def after(self, step: Transitions, models: CostModels) -> Belief:
         """After one step, given as a batch of one."""
         features = step_features(step.state, step.action, step.next_state)
         observed = cost_share(step.cost, models.unit)

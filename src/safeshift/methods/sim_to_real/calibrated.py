@@ -43,7 +43,7 @@ class Calibrating(NamedTuple):
         rng: np.random.Generator,
         journal: Journal,
         curves: JointForce | None = None,
-    ) -> "Calibrating":
+    ) -> Calibrating:
         """Keeps a new fit if it cuts held-out drift by more than the share `least_cut`, while `curves` act."""
         original, context = self.original, "" if curves is None else " beside the joints' own forces"
         if not isinstance(original, MujocoSimulator):
@@ -59,7 +59,7 @@ class Calibrating(NamedTuple):
             return self._replace(changes=changes)._noting(f"Calibrated{context} ({names}), which cut {effect}.")
         return self._noting(f"Did not calibrate{context}: the best fit ({names}) only took {effect}.")
 
-    def _noting(self, decision: str) -> "Calibrating":
+    def _noting(self, decision: str) -> Calibrating:
         return self._replace(decisions=[*self.decisions, decision])
 
 

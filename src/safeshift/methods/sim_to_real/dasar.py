@@ -121,7 +121,7 @@ class DASaR(Aided):
 
     def _shaping(
         self, problem: Problem, logs: Episodes, inverse: InverseDynamics, rng: np.random.Generator
-    ) -> "DASaRShaping":
+    ) -> DASaRShaping:
         logged = inverse.features(logs.steps.state, logs.steps.next_state)
         guide = demonstrations(problem.task, problem.simulator, logs, inverse) if self.guide_weight else None
         return DASaRShaping(self, guide, self.discriminator.init(rng, logged.shape[1]), logged)

@@ -23,13 +23,13 @@ class Split:
     """Nothing sees these until the controller is final."""
     examples: Episodes | None = None
     """If the parts are only stretches of a few episodes: those episodes, for a policy to imitate."""
-    readings: "Split | None" = None
+    readings: Split | None = None
     """If sensor noise was filtered out of the first two parts: the split as it was logged."""
     delay: float = 0.0
     """If commands act late, the three parts hold them as they were applied, and `examples` as they were sent."""
 
     @staticmethod
-    def of(logs: Episodes | None, share: float, rng: np.random.Generator) -> "Split":
+    def of(logs: Episodes | None, share: float, rng: np.random.Generator) -> Split:
         """Holds out `share` of the episodes twice."""
         assert logs is not None
         units = logs.to_hold_out()
@@ -39,16 +39,16 @@ class Split:
         return Split(fitting, checking, reserved, None if units is logs else logs)
 
     @property
-    def as_logged(self) -> "Split":
+    def as_logged(self) -> Split:
         return self.readings or self
 
-    def delayed(self, delay: float) -> "Split":
+    def delayed(self, delay: float) -> Split:
         if not delay:
             return self
         fitting, checking, reserved = (as_applied(part, delay) for part in (self.fitting, self.checking, self.reserved))
         return Split(fitting, checking, reserved, self.to_imitate, delay=delay)
 
-    def denoised(self, simulator: Simulator) -> "Split":
+    def denoised(self, simulator: Simulator) -> Split:
         """With sensor noise filtered out, if it shows beside the simulator's own error. Otherwise itself."""
         raw = self.as_logged
         noise = leftover_noise(simulator, raw.fitting)

@@ -30,7 +30,7 @@ class Trial:
     starts: np.ndarray
 
     @staticmethod
-    def of(task: Task, rng: np.random.Generator) -> "Trial":
+    def of(task: Task, rng: np.random.Generator) -> Trial:
         return Trial(task, task.start(rng, TRIAL_EPISODES))
 
     @property

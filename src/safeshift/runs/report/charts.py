@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,7 +14,6 @@ from sklearn.manifold import TSNE
 
 from safeshift.nets.scaling import Scaler
 
-Arguments = ParamSpec("Arguments")
 BLUE, GREY, RED = "#1f6fb2", "#9aa3ab", "#c0392b"
 STYLE: Any = {
     "text.parse_math": False,  # users' names stay text
@@ -27,7 +26,7 @@ STYLE: Any = {
 }
 
 
-def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+def chart[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     @wraps(draw)
     def as_url(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> str:
         content = io.BytesIO()

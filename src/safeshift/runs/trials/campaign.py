@@ -92,7 +92,9 @@ def read_kept(run: Path) -> list[Kept]:
             raise InputError(f"{file} has format_version {version!r}; this safeshift reads {FORMAT_VERSION}")
         for name in ARRAYS:
             shapes, values = content[name]["shapes"], content[name]["values"]
-            content[name] = list(map(np.reshape, np.split(values, np.cumsum(shapes.prod(axis=1))[:-1]), shapes))
+            content[name] = list(
+                map(np.reshape, np.split(values, np.cumsum(shapes.prod(axis=1))[:-1]), shapes, strict=True)
+            )
         return [
             Kept(Recording(**{name: content[name][index] for name in FACTS + ARRAYS}), *standing)
             for index, standing in enumerate(

@@ -37,7 +37,7 @@ class Commands:
     """Whether the action followed a change in the controller's exactly, which no other controller's would."""
 
     @staticmethod
-    def of(controller: Controller, actions: ActionRange, pool: Pool, batches: np.ndarray, horizon: int) -> "Commands":
+    def of(controller: Controller, actions: ActionRange, pool: Pool, batches: np.ndarray, horizon: int) -> Commands:
         """Recordings in one of the `batches` were given together, and so are likely to be as noisy as each other."""
         steps, early = pool.steps, pool.clock < horizon
         if not len(steps.state):
@@ -101,7 +101,7 @@ class Commands:
     @staticmethod
     def of_nearest(
         controllers: Mapping[Which, Controller], actions: ActionRange, pool: Pool, batches: np.ndarray, horizon: int
-    ) -> tuple[np.ndarray, "Commands"]:
+    ) -> tuple[np.ndarray, Commands]:
         """Which controller each recording is of: its batch's, unless another is far closer. Its steps follow."""
         options = [Commands.of(each, actions, pool, batches, horizon) for each in controllers.values()]
         recording, count = np.repeat(np.arange(len(batches)), np.diff(pool.edges)), len(batches)

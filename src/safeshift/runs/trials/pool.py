@@ -21,7 +21,7 @@ class Pool:
     duration: np.ndarray
 
     @staticmethod
-    def of(recordings: Sequence[Recording], task: Task | None) -> "Pool":
+    def of(recordings: Sequence[Recording], task: Task | None) -> Pool:
         """With no `task`, the recordings have their own scores."""
         state, action, next_state, clock, duration = (
             np.concatenate([getattr(each, name) for each in recordings])

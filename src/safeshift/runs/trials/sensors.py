@@ -47,7 +47,7 @@ class Expectation:
     spread: np.ndarray
 
     @staticmethod
-    def of(steps: Transitions, model: Model | None, layout: Layout) -> "Expectation":
+    def of(steps: Transitions, model: Model | None, layout: Layout) -> Expectation:
         """`steps` are taken to be sound. With no `model`, a linear one is fitted to them."""
         windows = np.arange(0, len(steps.state), WINDOW * (1 + len(steps.state) // SAMPLE))
         steps = steps.select((windows[:, None] + np.arange(WINDOW)).ravel().clip(max=len(steps.state) - 1))
@@ -90,7 +90,7 @@ class _Stills:
     shortest: int
 
     @staticmethod
-    def of(still: np.ndarray, joined: np.ndarray, shortest: int) -> "_Stills":
+    def of(still: np.ndarray, joined: np.ndarray, shortest: int) -> _Stills:
         rows = np.flatnonzero(still)
         lengths = np.diff(np.flatnonzero(~(joined & np.roll(still, 1))[rows]), append=len(rows))
         return _Stills(rows[np.repeat(lengths >= shortest, lengths)], lengths[lengths >= shortest], shortest)

@@ -22,7 +22,7 @@ class Trials:
     """Which of the pool's each trial lies in."""
 
     @staticmethod
-    def of(pool: Pool, background: Background, own: np.ndarray) -> "Trials":
+    def of(pool: Pool, background: Background, own: np.ndarray) -> Trials:
         """`own` tells for each step whether its action is the controller's."""
         runs_on = background.runs_on(pool)
         marks = pool.steps.cost, pool.steps.terminated, own, background.at_start(pool, runs_on)
@@ -37,7 +37,7 @@ class Trials:
     def __len__(self) -> int:
         return len(self.spans)
 
-    def select(self, keep: np.ndarray) -> "Trials":
+    def select(self, keep: np.ndarray) -> Trials:
         return Trials(self.pool, [self.spans[index] for index in np.flatnonzero(keep)], self.recording[keep])
 
     @cached_property
