@@ -104,7 +104,7 @@ def _of_trained(run: Run, assembled: Assembled) -> Background:
 def _read(patterns: Patterns, run: Run, assembled: Assembled | None, known: Background) -> Given:
     own = None if assembled is None else assembled.own
     form = LogFormat() if own is None else own.spec.logs
-    found = find_trials(patterns, form.names(known.layout) if known.task else ["observations", "actions"])
+    found = find_trials(patterns, form.names(known.layout) if known.task else ["action", "cost"])
     if assembled is None or known.task is None:
         recordings, notes = _read_scored(found.logs, known), list[str]()
     else:

@@ -131,9 +131,14 @@ class Evidence:
         return self._attribution[1].are_foreign(self._trials) & ~self._trusted
 
     @cached_property
+    def _suspect(self) -> np.ndarray:
+        """Those of a batch of mostly foreign ones that show no sure sign of this controller."""
+        return self._in_foreign_batch & ~self._attribution[1].are_answers(self._trials)
+
+    @cached_property
     def _stray(self) -> np.ndarray:
-        """Those of a batch of mostly foreign ones that show no sign of this controller, nor of any trouble."""
-        strays = self._in_foreign_batch & ~self._attribution[1].are_answers(self._trials)
+        """The suspects in which nothing went wrong. They say nothing of this controller."""
+        strays = self._suspect.copy()
         if strays.any():
             charges = self._charges(self._trials.select(strays))
             strays[strays] = ~charges.bad & ~charges.trials.any(charges.faulty)
@@ -208,7 +213,7 @@ class Evidence:
             copy[index] = ((groups[index], stamps[index]) if bad[index] else groups[index]) in seen
             seen |= {groups[index], (groups[index], stamps[index])}
         return {
-            "had logged actions that are not this controller's": self._foreign[keep],
+            "had logged actions that are not this controller's": (self._foreign | self._suspect)[keep],
             "may be no more than a logger running on after a trial": sequel,
             "repeated trials from before the restart": np.isin(groups, earlier),
             "repeated others, as copies do": copy & ~self._trusted[keep],
