@@ -106,6 +106,7 @@ def wait_for(file):
     time.sleep(0.1)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_records(local, start, tmp_path):
     from distributed import Client
 

@@ -166,8 +166,8 @@ def test_copies_and_another_controllers_logs_show_nothing(run):
     with pytest.raises(InputError, match="at least one trial"):
         safeshift.assess(run, logs=[])
     assert "not this controller's" in assess(run, foreign, keep=True).reason
-    assert "not this controller's" in assess(run, trials(run) * [1, 1, 1, 1, 1, 0.5, 1], keep=True).reason
     assert not (run / "measurements").exists()
+    assert "not this controller's" in assess(run, trials(run) * [1, 1, 1, 1, 1, 0.5, 1]).reason
 
 
 class Page(HTMLParser):

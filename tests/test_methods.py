@@ -66,7 +66,11 @@ def spied(step, stepped, trait):
     return lambda self, *rows: stepped.add(trait(self)) or step(self, *rows)
 
 
-@pytest.mark.parametrize("method", METHODS)
+# `auto` is made of the parts of the slow ones.
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(x, marks=[pytest.mark.slow] * (x in ("grounded", "calibrated", "randomized"))) for x in METHODS],
+)
 def test_training_never_touches_the_real_system_and_a_seed_fixes_it(method, arguments, tmp_path, monkeypatch):
     if arguments["problem"] == "toy" and METHODS[method]["fast"].uses_logs:
         safeshift.make_data("toy", out=tmp_path / "logs.npz")
