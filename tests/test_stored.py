@@ -77,6 +77,15 @@ def test_a_stored_measurement_reads_as_it_was_written(name, episodes, cost):
     assert (measurement.command, result.verdict, result.episodes, result.cost_mean) == ("assess", name, episodes, cost)
 
 
+def test_a_stored_campaign_is_judged_as_it_was(copy_of):
+    run = copy_of("campaign")
+    before, after = (each.result for each in measurements_of(run))
+    result = safeshift.assess(run)
+    assert (before.verdict, result.verdict, result.restarts, result.episodes) == ("violated", "undecided", 1, 5)
+    assert (result.rules, result.failure_rate) == (after.rules, 0.2)
+    assert result.cost_mean == after.cost_mean > 0
+
+
 def test_a_stored_export_gives_its_runs_actions():
     expected, session = RESULTS["controllers"]["met"], onnxruntime.InferenceSession(STORED / "export/controller.onnx")
     (actions,) = session.run(["action"], {"state": np.array(expected["states"], np.float32)})
