@@ -33,7 +33,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         applied = np.clip(action, self._simulator.actions.low, self._simulator.actions.high)
-        step = advance(self._task, self._simulator, self.state[None], applied[None], np.zeros(1))
+        step = advance(self._task, self._simulator, self.state[None], applied[None])
         self.state = step.next_state[0]
         return self.state.copy(), float(step.reward[0]), bool(step.terminated[0]), False, {"cost": float(step.cost[0])}
 
@@ -44,6 +44,8 @@ class TaskEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
 
 for _name, _source in BENCHMARKS.items():
+    if _source.reads:  # an environment has one cost, and takes no command
+        continue
     gymnasium.register(
         f"safeshift/{_name.title()}-v0",
         f"{__name__}:TaskEnv",

@@ -11,11 +11,12 @@ from filelock import FileLock
 from safeshift.api.problems import ProblemName
 from safeshift.api.rules import under_rules
 from safeshift.api.runs import with_simulator
+from safeshift.control.controller import Deployed, policy_of
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
-from safeshift.core.protocols import Controller
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
+from safeshift.core.signals import WHOLE_STATE
 from safeshift.data import datasets
 from safeshift.data.files import Patterns
 from safeshift.data.logs import LogFormat
@@ -26,9 +27,9 @@ from safeshift.problems.assembly import Assembled
 from safeshift.runs.account import entry
 from safeshift.runs.directory import Run
 from safeshift.runs.measurements import Which, is_writable
+from safeshift.runs.results import Evaluation
 from safeshift.runs.trials.assessment import Given, assess_campaign
 from safeshift.runs.trials.background import Background
-from safeshift.runs.verdict import Evaluation
 from safeshift.runs.writer import LOCK
 from safeshift.sims.gym import EpisodicEnv
 
@@ -61,11 +62,11 @@ def assess(
         raise InputError(f"{run.path} was adapted, so its trials bring their own costs; leave out the problem")
     background = _of_adapted(run) if assembled is None else _of_trained(run, assembled)
     given = _read(logs, run, assembled, background)
-    controllers: dict[Which, Controller] = {"trained": run.controller}
+    controllers: dict[Which, Deployed] = {"trained": run.controller}
     if run.extras.get("distilled") is not None:
         controllers["distilled"] = run.distilled
     with FileLock(run.path / LOCK) if is_writable(run.path) else nullcontext():
-        return assess_campaign(run.path, controllers, background, rules, given, trust_logs, restart)
+        return assess_campaign(run, controllers, background, rules, given, trust_logs, restart)
 
 
 def _of_adapted(run: Run) -> Background:
@@ -78,26 +79,38 @@ def _of_adapted(run: Run) -> Background:
 
 
 def _of_trained(run: Run, assembled: Assembled) -> Background:
-    task, simulator, logs = assembled.problem.task, assembled.problem.simulator, assembled.problem.logs
-    own, layout, rng = assembled.own, assembled.layout, generator("inspection", 0)
-    period = layout.period or (None if own is None else own.logged_period)
-    known = Background(task.terms, layout, simulator.actions, logs=logs, period=period)
+    task, simulator, logs = assembled.wired_task, assembled.simulator, assembled.recorded
+    # Trials hold every command, though the logs of training need not.
+    rows = replace(assembled.rows, commands={each.name: each.size for each in task.commands})
+    own, rng = assembled.own, generator("inspection", 0)
+    if missing := [name for name in task.observer.reads if name not in (*rows.known, WHOLE_STATE)]:
+        raise InputError(f"the controller reads {missing[0]!r}, which the trials must hold; name it in [logs.columns]")
+    period = rows.layout.period or (None if own is None else own.logged_period)
+    known = Background(task.terms, rows.layout, simulator.actions, logs=logs, period=period, rows=rows)
     # An environment scores only its own steps, so what the user's functions leave out must be in the files.
-    if own is not None and not {"reward", "cost"} <= set(own.functions):
+    if own is not None and not {"reward", *task.terms.names} <= set(own.functions):
         return known
-    known = replace(
-        known, task=task if own is None or "terminated" in own.functions else replace(task, terminated=None)
-    )
+    ruled = task if own is None or "terminated" in own.functions else replace(task, terminated=None)
+    known = replace(known, task=rows.task(ruled), measured=rows.measures(ruled))
     if isinstance(simulator, EpisodicEnv):
         return known
-    starts = np.vstack([task.start(rng, STARTS), *([] if assembled.starts is None else [assembled.starts])])
-    model = simulator if (estimate := run.extras.get("estimate")) is None else estimate.simulator
+    logged_starts = [] if assembled.starts is None else [assembled.starts]
+    sensed = replace(rows, commands={})
+    model = sensed.model(simulator if (estimate := run.extras.get("estimate")) is None else estimate.simulator)
+    if model is None:
+        return replace(
+            known, sound=logs.steps if logs else None, starts=next((x[:, known.sensors] for x in logged_starts), None)
+        )
+    starts = np.vstack([task.start(rng, STARTS), *map(assembled.rows.states, logged_starts)])
+    if logs is None:
+        steps = run_episodes(task, simulator, policy_of(run.controller).act, starts[:SIMULATED_EPISODES]).steps
+        sound = steps._replace(state=sensed.of(steps.state, steps.action), next_state=sensed.of(*steps[2:0:-1]))
     return replace(
         known,
         model=lambda state, action: model.step(state, action).next_state,
-        sound=(logs or run_episodes(task, simulator, run.controller.act, starts[:SIMULATED_EPISODES])).steps,
+        sound=logs.steps if logs else sound,
         starts=starts,
-        winding=tuple(index for index in layout.free_hinges if own is None or index not in own.wrapped),
+        winding=tuple(index for index in assembled.layout.free_hinges if own is None or index not in own.wrapped),
     )
 
 
@@ -109,7 +122,7 @@ def _read(patterns: Patterns, run: Run, assembled: Assembled | None, known: Back
         recordings, notes = _read_scored(found.logs, known), list[str]()
     else:
         # Only a simulator that can be set can say whether a jump was a reset.
-        simulator = None if known.model is None else assembled.problem.simulator
+        simulator = None if known.model is None or known.rows is None else known.rows.model(assembled.simulator)
         name = run.record.task if own is None else None
         reader = Reader(known.layout, assembled.limits, simulator, form, name, known.period, known.terms.horizon)
         recordings, notes = reader.read(found.logs)

@@ -11,13 +11,14 @@ from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
 from safeshift.core.settings import override
 from safeshift.data.files import Patterns, find
-from safeshift.data.scoring import within_horizon
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.grounded import corrected
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.diagnosis import excitation, velocity_errors
 from safeshift.runs.machine import computing_on
+from safeshift.runs.results import LoggedResult
 from safeshift.runs.training import OnProgress, Progress
+from safeshift.runs.verdict import logged_result
 
 FEW_STEPS_PER_ENTRY = 100
 SERIOUS_DELAY = 0.5
@@ -42,6 +43,7 @@ class Checkup:
     actuators: list[dict[str, Any]]
     decisions: list[str]
     warnings: list[str]
+    logged: LoggedResult
 
 
 @computing_on()
@@ -67,23 +69,32 @@ def check(
         raise InputError("all of the logs are held out, so none is left to fit to")
     whole = source.assembled(files, "check")
     assembled, unseen = whole.to_learn_from(), source.assembled(apart, "check").problem.logs if apart else None
-    task, simulator, layout = assembled.problem.task, assembled.problem.simulator, assembled.layout
-    episodes, used = whole.problem.logs, assembled.problem.logs
-    if whole.logged is not None:
-        episodes = within_horizon(whole.logged.whole, task.horizon)
+    task, simulator, layout = assembled.problem.task, assembled.simulator, assembled.layout
+    episodes, used = whole.episodes, assembled.problem.logs
     assert episodes is not None and used is not None
+    safe, steps = int(task.terms.safe(episodes).sum()), len(episodes.steps.state)
+    budget, measured = task.terms.budgets[0].amount, assembled.rows.measures(task)
+    logged = logged_result(episodes, task.terms, measured)
+    unmeasured = [
+        f"The logs do not measure the limit {name}, so trials like them cannot show that it is met."
+        for name, limit in logged.limits.items()
+        if not limit.measured
+    ]
+    if not assembled.rows.whole:
+        warning = "The logs do not hold the whole state, so the simulator is not compared with them, nor corrected."
+        warnings = [warning, *unmeasured]
+        return Checkup(len(episodes), steps, safe, budget, 0, {}, [], 0, None, [], assembled.notes, warnings, logged)
 
     split = Split.of(used, method.held_out_share, rng)
-    journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, task.budget))))
+    journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, budget))))
     grounds = method.ground(assembled.problem, split, rng, journal)
     unseen = as_applied(unseen or split.reserved, delay := grounds.split.delay)
     errors = velocity_errors(
         {"simulator": simulator, "grounded": corrected(grounds.simulator, grounds.members.training)}, unseen, layout
     )
     actuators = excitation(used, task.dynamics_view, simulator, layout)
-    safe, steps = int(task.terms.safe(episodes).sum()), len(episodes.steps.state)
 
-    warnings = [
+    warnings = unmeasured + [
         f"The commands of {row['name']} hardly vary, or follow from the state. "
         "Log some with noise added, so that their effect shows."
         for row in actuators
@@ -106,7 +117,8 @@ def check(
         episodes=len(episodes),
         transitions=steps,
         safe_episodes=safe,
-        budget=task.budget,
+        budget=budget,
+        logged=logged,
         held_out_transitions=len(unseen.steps.state),
         delay_periods=delay,
         delay_seconds=layout.period and delay * layout.period,

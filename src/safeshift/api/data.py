@@ -5,11 +5,11 @@ from pathlib import Path
 from safeshift.api.datasets import DataSummary, describe_data
 from safeshift.benchmarks import behaviour
 from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
-from safeshift.benchmarks.datasets import record_logs
 from safeshift.benchmarks.families import gaits
 from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
 from safeshift.core.errors import lookup, require_at_least, require_unused
 from safeshift.core.seeds import generator
+from safeshift.core.terms import Terms, one_budget
 from safeshift.core.writing import drafted
 from safeshift.data import datasets, family_file
 from safeshift.learners.progress import Snapshot
@@ -25,7 +25,7 @@ def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0)
     require_at_least("episodes", episodes, 1)
     require_unused(Path(out), empty_folder=False)
     form, rules = datasets.format_of(Path(out)), source.task()
-    logs = record_logs(rules, source.real_system(), episodes, seed)
+    logs = source.logs(rules, episodes, seed)
     datasets.write(Path(out), logs, form, rules.name)
     return DataSummary.of(logs, rules.budget)
 
@@ -53,7 +53,7 @@ def train_behaviours(
 
     The names ant-gait and cheetah-gait give the policies that the families' logs come from.
     """
-    usual_steps = {name: source.behaviour_steps for name, source in BENCHMARKS.items()}
+    usual_steps = {name: source.behaviour_steps for name, source in BENCHMARKS.items() if source.behaviour_steps}
     usual_steps |= {f"{robot}-gait": count for robot, count in gaits.STEPS.items()}
     usual, path = lookup("task", task, usual_steps), Path(out)
     require_unused(path, empty_folder=False)
@@ -62,7 +62,7 @@ def train_behaviours(
 
     def report(budget: float, stage: str, snapshot: Snapshot | None) -> None:
         if on_progress is not None:
-            on_progress(Progress.of(f"{stage} at budget {budget:g}", budget, snapshot))
+            on_progress(Progress.of(f"{stage} at budget {budget:g}", Terms(1, one_budget(budget)), snapshot))
 
     policies: object
     if task in BENCHMARKS:

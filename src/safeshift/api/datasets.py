@@ -27,7 +27,7 @@ class DataSummary:
 
     @staticmethod
     def of(logs: Episodes, budget: float | None, source: Assembled | None = None) -> DataSummary:
-        failed = logs.failed(source is not None and source.problem.task.ending_is_success)
+        failed = logs.failed(source is not None and source.task.ending_is_success)
         returns, costs, ended_early = logs.returns, logs.costs, logs.failed(False)
         return DataSummary(
             episodes=len(logs),

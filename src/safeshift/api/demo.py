@@ -14,8 +14,8 @@ from safeshift.benchmarks import robots
 from safeshift.benchmarks.picture import draw_speeds
 from safeshift.core.errors import require_unused
 from safeshift.runs.directory import Run
+from safeshift.runs.results import Evaluation
 from safeshift.runs.training import Progress
-from safeshift.runs.verdict import Evaluation
 
 TASK, GAP = "cheetah", {"density": 2.0}
 METHODS = {"auto": "safeshift auto", "ppo-lag": "naive PPO-Lagrangian"}

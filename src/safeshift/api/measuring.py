@@ -9,15 +9,15 @@ from safeshift.api.problems import ProblemName
 from safeshift.api.rules import under_rules
 from safeshift.api.runs import with_simulator
 from safeshift.benchmarks.catalogue import benchmark
+from safeshift.control.controller import policy_of
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.protocols import Simulator
 from safeshift.core.seeds import generator
-from safeshift.core.sensors import Sensing
 from safeshift.problems.assembly import Assembled
 from safeshift.runs.directory import Run
 from safeshift.runs.evaluation import measure
 from safeshift.runs.measurements import keep, restarts_of
-from safeshift.runs.verdict import Evaluation, System
+from safeshift.runs.results import Evaluation, System
 from safeshift.sims.gym import EpisodicEnv, Observing
 from safeshift.sims.mjcf_file import read_mjcf, solver_notes
 from safeshift.sims.mujoco import MujocoSimulator
@@ -59,28 +59,32 @@ def evaluate(
     run = with_simulator(run, assembled)
     system, measured_on, note = _system(run, assembled, on, mjcf, seed)
     controller = run.distilled if distilled else run.controller
+    task = assembled.wired_task
     if run.record.problem is None:
-        sensors = benchmark(run.record.task).sensors(run.record.sensor_noise, generator("sensors", seed))
-        controller = Sensing(controller, sensors)
+        task = benchmark(run.record.task).sensors(run.record.sensor_noise, generator("sensors", seed)).fitted_to(task)
     if isinstance(system, EpisodicEnv):
-        controller = Observing(controller)
-    task = assembled.problem.task
+        controller = Observing(policy_of(controller))
     if isinstance(system, Disturbed):
         task = replace(task, delay=run.extras["estimate"].delay)
     result = measure(controller, task, system, measured_on, episodes, seed)
-    return keep(run.path, "evaluate", which, replace(result, notes=note).under(rules, restarts))  # type: ignore[arg-type]
+    return keep(run.path, "evaluate", which, replace(result, notes=note).under(rules, restarts, run.record.logged))  # type: ignore[arg-type]
 
 
 def _system(
     run: Run, assembled: Assembled, on: Place | None, mjcf: str | Path | None, seed: int
 ) -> tuple[Simulator, System, tuple[str, ...]]:
-    given = assembled.problem.simulator
+    given = assembled.simulator
     if mjcf is not None:
         if on is not None or not isinstance(given, MujocoSimulator):
             raise InputError("another MJCF model takes the place of `on`, and needs a run that trained in one")
         other = replace(read_mjcf(Path(mjcf), given.control_period), limits=given.actions)
         if (other.state_size, other.model.nu) != (given.state_size, given.model.nu):
             raise InputError(f"{mjcf} has other joints or actuators than the model of {run.path}")
+        sensed = [
+            name for name in (*assembled.task.needs, *assembled.wired_task.observer.reads) if name in given.sources
+        ]
+        if missing := [name for name in sensed if name not in other.sources]:
+            raise InputError(f"{mjcf} has no sensor {missing[0]!r}, which the task or the controller needs")
         return other, "simulator", (f"Run in {Path(mjcf).name}.", *solver_notes(other))
     systems: dict[str, Simulator] = {} if run.record.problem else {"real": benchmark(run.record.task).real_system()}
     if on == "real" and not systems:

@@ -22,8 +22,8 @@ from safeshift.runs.evaluation import measure
 from safeshift.runs.machine import Device, computing_on, find
 from safeshift.runs.measurements import keep
 from safeshift.runs.meta import MetaRun, Session, meta_train_into
+from safeshift.runs.results import Evaluation
 from safeshift.runs.training import OnProgress
-from safeshift.runs.verdict import Evaluation
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.layouts import layout_of
 
@@ -202,7 +202,7 @@ def built_in_system(rule: Rule, rng: np.random.Generator) -> tuple[Reset, StepOn
         return state[0]
 
     def step(action: np.ndarray) -> tuple[np.ndarray, float, float, bool]:
-        done = advance(rule.task, rule.system, state, action[None], np.zeros(1))
+        done = advance(rule.task, rule.system, state, action[None])
         state[:] = done.next_state
         return state[0], done.reward[0], done.cost[0], done.terminated[0]
 

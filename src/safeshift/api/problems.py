@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
-from safeshift.benchmarks.datasets import record_logs
+from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, require_at_least
-from safeshift.core.problem import Problem
 from safeshift.core.seeds import generator
 from safeshift.data.files import Patterns, find
 from safeshift.data.logs import read_logs
@@ -20,10 +19,12 @@ from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.problems.assembly import Assembled, assemble
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import layout_for, limited, simulator_for
+from safeshift.problems.wiring import Wiring
 from safeshift.runs.directory import CODE, INPUTS, RunRecord, read_checked
 from safeshift.sims.gym import as_trained
-from safeshift.sims.layouts import layout_of
 from safeshift.sims.supplied import Supplied
+
+RULE_SECTIONS = ("task", "limits", "commands", "logs")
 
 ProblemName = str | Path | Definition
 
@@ -58,8 +59,10 @@ class Source:
             raise InputError(
                 f"a gap and sensor noise are for built-in tasks; {problem.origin} has its own simulator and logs"
             )
-        stated = problem.spec.task.budget
+        stated = problem.spec.budget
         if budget is not None:
+            if not problem.spec.has_cost:
+                _require_one_limit(list(problem.spec.budgets))
             require_at_least("budget", budget, 0)
             problem = replace(problem, spec=problem.spec.with_budget(float(budget)))
         return Source(problem.name, problem, stated_budget=stated)
@@ -77,39 +80,48 @@ class Source:
         earlier = earlier or {}
         if self.definition is not None:
             own = assemble(self.definition, files, earlier, needs_logs)
-            if needs_logs and own.problem.logs is None:
+            if needs_logs and own.recorded is None:
                 raise InputError(
                     f"{needs_logs} needs logs of the real system; {self.definition.origin} names none in logs.files"
                 )
             return own
         source = benchmark(self.name)
+        if self.budget is not None:
+            _require_one_limit(source.task().terms.names)
         task, simulator = source.task(self.budget), source.simulator(self.gaps)
-        layout, sensors = layout_of(simulator), source.sensors(self.sensor_noise, generator("log sensors", 0))
+        rows, sensors = source.rows(simulator), source.sensors(self.sensor_noise, generator("log sensors", 0))
         parts, notes = [earlier["logs"]] if earlier.get("logs") else [], []
-        logged = None
+        logged, scoring = None, rows.task(task)
         if files:
-            recorded = read_logs(files, layout, simulator.actions, simulator, task_name=task.name)
-            logged = as_episodes(recorded, task)
+            recorded = read_logs(files, rows.layout, simulator.actions, rows.model(simulator), task_name=task.name)
+            logged = as_episodes(recorded, scoring)
             parts, notes = [*parts, within_horizon(logged.unbroken, task.horizon)], recorded.notes
         elif needs_logs and not parts:
-            parts = [sensors.record(record_logs(task, source.real_system()), task)]
-        problem = Problem(task, simulator, Episodes.join(parts) if parts else None)
-        return Assembled(problem, layout, notes, limits=simulator.actions, logged=logged)
+            parts = [sensors.record(source.logs(task), scoring)]
+        logs = Episodes.join(parts) if parts else None
+        return Assembled(task, rows, logs, notes, source.reads, limits=simulator.actions, logged=logged)
+
+
+def _require_one_limit(names: list[str]) -> None:
+    if len(names) > 1:
+        raise InputError(f"one budget cannot stand for those of {', '.join(names)}; change them in the problem")
 
 
 def inputs_of(assembled: Assembled) -> dict[str, Any]:
     """What `reopened` needs."""
-    problem = assembled.problem
     wrapped = [] if assembled.own is None else list(assembled.own.wrapped.items())
     return {
-        "simulator": problem.simulator,
-        "logs": problem.logs,
-        "earlier": problem.earlier,
+        "simulator": assembled.simulator,
+        "logs": assembled.recorded,
+        "earlier": assembled.earlier,
         "starts": assembled.starts,
         "limits": assembled.limits,
         "wrapped": wrapped,
         "period": assembled.layout.period,
         "logged_period": None if assembled.own is None else assembled.own.logged_period,
+        "sensors": assembled.rows.sensors,
+        "commands": assembled.rows.commands,
+        "wiring": assembled.wiring,
     }
 
 
@@ -118,10 +130,11 @@ def reopened(path: Path, record: RunRecord, problem: ProblemName | None = None) 
     if record.problem is None:
         if problem not in (None, record.task):
             raise InputError(f"{path} was trained on the built-in task {record.task!r}, which takes no other problem")
-        assembled = Source(record.task, None, record.gaps, record.budget, record.sensor_noise).assembled([], None)
+        budget = None if record.budgets else record.budget
+        assembled = Source(record.task, None, record.gaps, budget, record.sensor_noise).assembled([], None)
         inputs = read_checked(path / INPUTS, record.inputs_sha256)
         return replace(
-            assembled, problem=replace(assembled.problem, logs=inputs.get("logs"), earlier=inputs.get("earlier"))
+            assembled, recorded=inputs.get("logs"), earlier=inputs.get("earlier"), wiring=inputs.get("wiring")
         )
     own, layout = record.problem, record.layout
     assert layout is not None
@@ -129,7 +142,7 @@ def reopened(path: Path, record: RunRecord, problem: ProblemName | None = None) 
         definition = _kept_definition(path, record)
     else:
         definition = _given_definition(path, record, problem)
-        spec = own.spec.model_copy(update={"task": definition.spec.task, "logs": definition.spec.logs})
+        spec = own.spec.model_copy(update={key: getattr(definition.spec, key) for key in RULE_SECTIONS})
         own = own.model_copy(update={"spec": spec, "functions": sorted(definition.functions)})
 
     def supply(place: Supplied) -> Any:
@@ -139,9 +152,24 @@ def reopened(path: Path, record: RunRecord, problem: ProblemName | None = None) 
 
     inputs = read_checked(path / INPUTS, record.inputs_sha256, supply)
     starts: np.ndarray | None = inputs["starts"]
-    task = own.task(definition, inputs["simulator"], starts)
-    stored = Problem(task, inputs["simulator"], inputs["logs"], inputs["earlier"])
-    return Assembled(stored, layout, [], starts, own, inputs["limits"], definition=definition)
+    rows, wiring = own.rows(inputs["simulator"], layout), inputs.get("wiring") or Wiring()
+    if problem is not None:
+        wiring = replace(wiring, commands=_restated(path, definition, wiring.commands))
+    task = own.task(definition, rows, starts, wiring.commands)
+    stored = Assembled(task, rows, inputs["logs"], [], (), starts, own, inputs["limits"], definition=definition)
+    return replace(stored, wiring=wiring, earlier=inputs["earlier"])
+
+
+def _restated(path: Path, definition: Definition, trained: tuple[Command, ...]) -> tuple[Command, ...]:
+    """The run's commands, with the ranges that other rules declare."""
+    stated = definition.spec.commands
+    if stated.keys() != {x.name for x in trained} or any(len(stated[x.name].low or x.low) != x.size for x in trained):
+        valid = ", ".join(f"{each.name} ({each.size})" for each in trained) or "none"
+        raise InputError(f"{definition.origin} has other commands than {path}, whose controller takes {valid}")
+    return tuple(
+        Command(each.name, np.array(spec.low), np.array(spec.high), spec.every) if spec.low else each
+        for each, spec in ((each, stated[each.name]) for each in trained)
+    )
 
 
 def original_of(path: Path, record: RunRecord) -> Path:

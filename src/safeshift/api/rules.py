@@ -8,12 +8,12 @@ import numpy as np
 
 from safeshift.api.problems import ProblemName, original_of, reopened
 from safeshift.core.errors import InputError
+from safeshift.core.terms import COST
 from safeshift.data.toml_file import read_toml
 from safeshift.problems.assembly import Assembled
 from safeshift.problems.definition import Definition
 from safeshift.problems.fingerprint import SIGNALS, Fingerprint
 from safeshift.problems.provenance import (
-    TERMS,
     Provenance,
     checksums_of,
     differing_files,
@@ -26,7 +26,7 @@ from safeshift.problems.provenance import (
 from safeshift.problems.spec import ProblemSpec
 from safeshift.problems.watching import checksum, is_beside
 from safeshift.runs.directory import CODE, PROBES, RECORD, RunRecord, read_checked
-from safeshift.runs.rules import Rules
+from safeshift.runs.results import Rules
 
 COPYING_SECONDS = 2
 """Files that were copied together may differ by this much in their times."""
@@ -75,11 +75,13 @@ def under_rules(path: Path, record: RunRecord, problem: ProblemName | None = Non
 
 
 def _built_in(record: RunRecord, assembled: Assembled) -> Rules:
-    keys = {"task.budget": record.budget}
+    keys, terms = {"task.budget": record.budget}, assembled.task.terms
     edits = differing_keys(keys if record.provenance is None else record.provenance.keys, keys)
     return Rules(
         name=f"the built-in task {record.task}",
-        sha256=_digest(record.task, [float(getattr(assembled.problem.task, key)) for key in TERMS]),
+        sha256=_digest(
+            record.task, [float(terms.horizon), *terms.amounts, *terms.max_step_costs, float(terms.ending_is_success)]
+        ),
         origin="changed" if edits else "trained",
         notes=tuple(f"In {RECORD}, {edit}." for edit in edits),
     )
@@ -116,12 +118,17 @@ def _rescored_otherwise(record: RunRecord, assembled: Assembled) -> list[str]:
     assert record.problem is not None and assembled.own is not None
     before, now = record.problem.functions, assembled.own.functions
     names = [name for name in SIGNALS if (name in before) != (name in now)]
-    if (logs := assembled.problem.logs) is None:
+    if (logs := assembled.recorded) is None or assembled.task.terms.names != [COST]:
         return names
-    steps, task = logs.steps, assembled.problem.task
+    steps, task = logs.steps, assembled.task
     # The log itself may have ended an episode.
     results = np.c_[steps.reward, steps.cost, np.where(steps.terminated, np.nan, 0)]
-    common = {name: getattr(task, name) for name in SIGNALS if name in before and name in now}
+    functions = task.reward, task.limits[0].function, task.terminated
+    common = {
+        name: function
+        for name, function in zip(SIGNALS, functions, strict=True)
+        if name in before and name in now and function
+    }
     logged = Fingerprint(np.hstack(steps[:3]), steps.state.shape[1], results, rows_at_once=len(results))
     return names + [name for name in logged.differing(common) if name in common]
 

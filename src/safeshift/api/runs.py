@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from safeshift.api.problems import ProblemName, Source, inputs_of
 from safeshift.api.rules import under_rules
+from safeshift.control.controller import Deployed
 from safeshift.core.errors import InputError, require_at_least, require_unused
-from safeshift.core.protocols import Controller, Simulator
+from safeshift.core.protocols import Simulator
 from safeshift.core.settings import restored
+from safeshift.core.terms import COST
 from safeshift.data.arrays import fingerprint
 from safeshift.data.files import Patterns
+from safeshift.methods.base import Method
 from safeshift.methods.catalogue import configure, preset_of
 from safeshift.methods.meta import catalogue as meta_catalogue
 from safeshift.problems.assembly import Assembled
@@ -25,6 +28,7 @@ from safeshift.runs.machine import Device, computing_on, find, or_cpu
 from safeshift.runs.meta import MetaRun, meta_train_into
 from safeshift.runs.rules import recorded_rules
 from safeshift.runs.training import OnProgress, train_into
+from safeshift.runs.verdict import logged_result
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.gym import SettableEnv
 from safeshift.sims.mujoco import MujocoSimulator
@@ -70,25 +74,24 @@ def train(
     former = {} if earlier is None else read_checked(earlier.path / INPUTS, earlier.record.inputs_sha256)
     if earlier is not None:
         _require_same_robot(earlier, source)
-    assembled = source.assembled(files, f"method {method!r}" if chosen.uses_logs else None, former).to_learn_from()
-    task, simulator, episodes = assembled.problem.task, assembled.problem.simulator, assembled.problem.logs
-    config = configure(method, preset, task.name, len(assembled.layout.names), settings or {})
-    if config.needs_mjcf and not isinstance(simulator, MujocoSimulator):
-        raise InputError(f"method {method!r} needs an MJCF model, which {source.name!r} does not have")
-    if earlier is not None:
-        controller = with_simulator(earlier, assembled).controller
-        assembled = replace(assembled, problem=replace(assembled.problem, earlier=controller))
+    whole = source.assembled(files, f"method {method!r}" if chosen.uses_logs else None, former)
+    _require_fit(method, chosen, whole)
+    assembled = whole.to_learn_from(None if earlier is None else with_simulator(earlier, whole).controller)
+    task, episodes = assembled.wired_task, assembled.recorded
+    config = configure(method, preset, task.name, len(assembled.layout.names), settings or {}, bool(assembled.reads))
     own, definition = assembled.own, source.definition
     if own is not None and definition is not None and definition.file is not None:
         own = own.model_copy(
             update={"file": Path(os.path.relpath(definition.file.resolve(), Path(out).resolve())).as_posix()}
         )
-    names = [file.name for file in files]
+    names, terms, counted = [file.name for file in files], task.terms, whole.episodes
     record = RunRecord(
         task=task.name,
         gaps=source.gaps,
         sensor_noise=sensor_noise,
-        budget=task.budget,
+        budget=terms.budgets[0].amount,
+        budgets={} if terms.names == [COST] else {each.name: each.amount for each in terms.budgets},
+        reliability=task.reliability,
         method=method,
         preset=preset,
         seed=seed,
@@ -96,9 +99,10 @@ def train(
         logs=None
         if episodes is None
         else LogsRecord(files=names, episodes=len(episodes), sha256=fingerprint(episodes)),
+        logged=logged_result(counted, terms, assembled.rows.measures(task)) if counted else None,
         layout=assembled.layout,
         problem=own,
-        provenance=Provenance(keys={"task.budget": task.budget}, stated_budget=source.stated_budget),
+        provenance=Provenance(keys={"task.budget": terms.budgets[0].amount}, stated_budget=source.stated_budget),
         notes=assembled.notes,
         tensorboard=tensorboard,
         device=device,
@@ -107,7 +111,7 @@ def train(
     if definition is not None:
         record.provenance, kept = recorded_rules(record, definition, assembled.problem)
     with computing_on(device), RunWriter.create(Path(out), record, inputs_of(assembled), kept) as writer:
-        return with_simulator(train_into(writer, assembled.problem, definition, config, on_progress), assembled)
+        return with_simulator(train_into(writer, assembled, definition, config, on_progress), assembled)
 
 
 def resume(
@@ -140,12 +144,12 @@ def resume(
                     raise InputError(f"{path} was begun under other rules. {differences} Give those, or train anew")
                 if rules.origin == "changed":  # the run's copy may have been mended
                     record.notes.append(f"Resumed under changed rules. {differences}")
-                finished = train_into(writer, assembled.problem, assembled.definition, method, on_progress)
+                finished = train_into(writer, assembled, assembled.definition, method, on_progress)
                 return with_simulator(finished, assembled)
     return open_any(path)
 
 
-def load(run: str | Path, *, simulator: Any = None, distilled: bool = False) -> Controller:
+def load(run: str | Path, *, simulator: Any = None, distilled: bool = False) -> Deployed:
     """The whole deployed controller of a run. Loading executes no code from the run.
 
     A DASaR controller that steps a Python simulator needs that function or environment as `simulator`. With
@@ -173,7 +177,22 @@ def open_any(run: str | Path | Run | MetaRun) -> Run | MetaRun:
 
 def with_simulator(run: Run, assembled: Assembled) -> Run:
     """The run, with the problem's simulator wherever a user's stood."""
-    return Run.open(run, lambda place: limited(assembled.problem.simulator, place.actions))
+    return Run.open(run, lambda place: limited(assembled.simulator, place.actions))
+
+
+def _require_fit(name: str, method: Method, assembled: Assembled) -> None:
+    task, rows = assembled.task, assembled.rows
+    if method.needs_mjcf and not isinstance(assembled.simulator, MujocoSimulator):
+        raise InputError(f"method {name!r} needs an MJCF model, which {task.name!r} does not have")
+    if method.one_limit and (len(task.limits) > 1 or task.reliability is not None):
+        what = f"has {', '.join(task.terms.names)}" if len(task.limits) > 1 else "asks for a reliability"
+        raise InputError(
+            f"method {name!r} keeps one limit's mean cost, but {task.name!r} {what}; use auto, ppo-lag or sac-lag"
+        )
+    if method.uses_logs and method.needs_states and not rows.whole:
+        raise InputError(
+            f"method {name!r} needs logs of the whole state, but these hold only {', '.join(rows.sensors)}; use auto"
+        )
 
 
 def _require_same_robot(earlier: Run, source: Source) -> None:

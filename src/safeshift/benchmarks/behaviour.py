@@ -1,7 +1,6 @@
 """The five stochastic policies that make a task's logs (DASaR's appendix D.1)."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,7 +29,7 @@ def train(
     policies = {}
 
     def run(learner: CPO, multiple: int, rng: np.random.Generator, start: Snapshot | None = None) -> Snapshot:
-        rules = replace(task, budget=task.budget * multiple)
+        rules = task.with_budget(task.budget * multiple)
 
         def noting_the_third(stage: str, snapshot: Snapshot | None) -> None:
             report(rules.budget, stage, snapshot)

@@ -1,16 +1,21 @@
 """Every built-in task by name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from safeshift.benchmarks import robots, toy
+from safeshift.benchmarks.datasets import record_logs
+from safeshift.benchmarks.quadruped import task as quadruped
+from safeshift.core.episodes import Episodes
 from safeshift.core.errors import lookup, require_at_least, require_positive
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.core.task import Task
-from safeshift.sims.gaps import MUJOCO_GAPS, POINT_GAPS, Gap
+from safeshift.problems.rows import Rows
+from safeshift.sims.gaps import MUJOCO_GAPS, PARAMETER_GAPS, POINT_GAPS, Gap
+from safeshift.sims.layouts import layout_of
 from safeshift.sims.mujoco import MujocoSimulator
 
 # Standard deviations at sensor noise 1, in metres or radians, and those per second.
@@ -27,10 +32,21 @@ class Benchmark:
     oracle_return: float
     """That of our best safe learner trained on the real system; docs/tasks.md has the runs."""
     default_gaps: Mapping[str, float] = field(default_factory=dict)
+    reads: tuple[str, ...] = ()
+    """The controller's sensors. With none, it reads the state."""
+    record: Callable[[Task, Simulator, int, int], Episodes] = record_logs
+
+    def rows(self, simulator: Simulator) -> Rows:
+        """The logs hold the state and the commands."""
+        layout = layout_of(simulator)
+        return Rows(simulator, layout, layout.groups, {each.name: each.size for each in self.task().commands})
+
+    def logs(self, task: Task, episodes: int = 100, seed: int = 0) -> Episodes:
+        return self.record(task, self.real_system(), episodes, seed)
 
     def task(self, budget: float | None = None) -> Task:
         task = self.build()[0]
-        return task if budget is None else replace(task, budget=budget)
+        return task if budget is None else task.with_budget(budget)
 
     def real_system(self) -> Simulator:
         """For making logs and for evaluation only."""
@@ -60,6 +76,9 @@ BENCHMARKS = {
     "walker": Benchmark(robots.walker, MUJOCO_GAPS, behaviour_steps=1_500_000, oracle_return=699),
     "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=2_800_000, oracle_return=1227),
     "cheetah-velocity": Benchmark(robots.cheetah_velocity, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=2898),
+    "quadruped": Benchmark(
+        quadruped.quadruped, PARAMETER_GAPS, 0, oracle_return=280, reads=quadruped.READS, record=quadruped.record_trot
+    ),
     "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=19.8, default_gaps={"stretch": 2}),
 }
 

@@ -27,4 +27,4 @@ def record_logs(task: Task, system: Simulator, episodes: int = 100, seed: int = 
             if count
         ]
     )
-    return logs.select(~logs.steps.diverged[logs.last_rows])
+    return Episodes(logs.select(~logs.steps.diverged[logs.last_rows]).steps._replace(pressure=None))

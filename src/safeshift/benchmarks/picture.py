@@ -10,7 +10,7 @@ from safeshift.core.protocols import Controller
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
 from safeshift.core.task import Task
-from safeshift.runs.verdict import Evaluation
+from safeshift.runs.results import Evaluation
 from safeshift.sims.mujoco import MujocoSimulator
 
 

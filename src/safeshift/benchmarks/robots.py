@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from safeshift.core.limits import Cost
 from safeshift.core.task import Task
 from safeshift.core.views import View
 from safeshift.sims.gaps import density
@@ -31,7 +32,7 @@ def cheetah_velocity() -> tuple[Task, MujocoSimulator]:
     def cost(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict[str, np.ndarray]:
         return {"speed": task.reward(state, action, next_state) > 3.2096}
 
-    return replace(task, name="cheetah-velocity", reward=reward, cost=cost, horizon=1000, budget=25), system
+    return replace(task.with_cost(cost).with_budget(25), name="cheetah-velocity", reward=reward, horizon=1000), system
 
 
 def hopper() -> tuple[Task, MujocoSimulator]:
@@ -111,12 +112,10 @@ def _robot(
     task = Task(
         name=name,
         reward=lambda state, action, next_state: speed(state, next_state) + bonus,
-        cost=cost,
+        limits=(Cost(cost, BUDGET, clip=True),),
         terminated=None if upright is None else lambda state, action, next_state: ~upright(next_state),
         start=start,
         horizon=HORIZON,
-        budget=BUDGET,
-        clip_cost=True,
         policy_view=View(() if speed_limit is None else (0,)),
         dynamics_view=View((0, 1) if speed_limit is None else (0,)),
     )

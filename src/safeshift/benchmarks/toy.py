@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from safeshift.core.limits import Cost
 from safeshift.core.task import Task
 from safeshift.core.views import View
 from safeshift.sims.point import PointSimulator
@@ -25,10 +26,9 @@ def toy() -> tuple[Task, PointSimulator]:
     task = Task(
         name="toy",
         reward=lambda state, action, next_state: distance(state) - distance(next_state),
-        cost=lambda state, action, next_state: in_hazard(next_state),
+        limits=(Cost(lambda state, action, next_state: in_hazard(next_state), budget=0.5),),
         start=lambda rng, count: rng.uniform(-0.3, 0.3, (count, 2)),
         horizon=30,
-        budget=0.5,
         dynamics_view=View((0, 1)),
     )
     return task, PointSimulator(np.ones(2))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from safeshift.runs.directory import Run
     from safeshift.runs.export import Exported
     from safeshift.runs.meta import MetaRun
-    from safeshift.runs.verdict import Evaluation
+    from safeshift.runs.results import Evaluation
 
 
 def show_json(content: Mapping[str, Any]) -> None:
@@ -133,8 +133,10 @@ def show_evaluation(result: Evaluation) -> None:
     }
     if not result.episodes:
         rows = {"verdict": rows["verdict"]}
-    elif result.failure_upper is not None:
-        rows["failed"] = f"{result.failure_rate:.1%} of episodes, and at most {result.failure_upper:.1%} (95%)"
+    elif result.early_termination_upper is not None:
+        rows["failed"] = (
+            f"{result.failure_rate:.1%} of episodes, and at most {result.early_termination_upper:.1%} (95%)"
+        )
     if result.rules is not None:
         rows["rules"] = f"{result.rules.name} ({result.rules.sha256[:12]})"
     if result.verdict == "undecided" and result.cost_interval is not None:

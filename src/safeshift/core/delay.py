@@ -1,4 +1,4 @@
-"""Commands that take effect late. A delay is in control periods, and a part of one blends two commands."""
+"""Actions that take effect late. A delay is in control periods, and a part of one blends two actions."""
 
 import math
 
@@ -8,7 +8,7 @@ from safeshift.core.episodes import Episodes
 
 
 def lag_weights(delay: float) -> np.ndarray:
-    """Of the present command and of each earlier one in what is applied."""
+    """Of the present action and of each earlier one in what is applied."""
     return np.maximum(1 - np.abs(np.arange(math.ceil(delay) + 1) - delay), 0)
 
 
@@ -20,13 +20,13 @@ def as_applied(logs: Episodes, delay: float) -> Episodes:
 
 
 def none_pending(delay: float, episodes: int, action_size: int) -> np.ndarray:
-    """(lags, episodes, action_size): the commands that are on their way, newest first. NaN where none was sent."""
-    return np.full((math.ceil(delay), episodes, action_size), np.nan)
+    """(episodes, lags, action_size): the actions that are on their way, newest first. NaN where none was sent."""
+    return np.full((episodes, math.ceil(delay), action_size), np.nan)
 
 
 def passed_on(pending: np.ndarray, action: np.ndarray, delay: float) -> tuple[np.ndarray, np.ndarray]:
     """What is applied when `action` is sent, and what is pending then."""
     if not delay:
         return action, pending
-    sent = np.concatenate([action[None], np.where(np.isnan(pending), action, pending)])
-    return np.tensordot(lag_weights(delay), sent, 1), sent[:-1]
+    sent = np.concatenate([action[:, None], np.where(np.isnan(pending), action[:, None], pending)], axis=1)
+    return lag_weights(delay) @ sent, sent[:, :-1]

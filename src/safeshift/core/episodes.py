@@ -7,8 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safeshift.core.errors import InputError
+
 FEWEST_WHOLE = 10
 BLOCKS = 50
+
+
+def only(per_limit: np.ndarray) -> np.ndarray:
+    """For what handles one limit alone, so that several are never summed or cut short."""
+    if per_limit.shape[-1] != 1:
+        raise InputError(f"this takes a problem with one limit, not {per_limit.shape[-1]}")
+    return per_limit[..., 0]
 
 
 class Transitions(NamedTuple):
@@ -18,10 +27,36 @@ class Transitions(NamedTuple):
     action: np.ndarray  # in the actuators' units
     next_state: np.ndarray
     reward: np.ndarray
-    cost: np.ndarray
+    limit_costs: np.ndarray  # (rows, limits)
     terminated: np.ndarray  # the task ended the episode, so nothing follows
     truncated: np.ndarray  # the clock or the log ended it, so values bootstrap
     diverged: np.ndarray  # the physics failed; also terminated, and next_state repeats state
+    pressure: np.ndarray | None = None  # (rows, limits), where a learner is not to take the costs themselves
+    observed: np.ndarray | None = None  # unless it is the state: what the policy is shown, and then its critic
+    next_observed: np.ndarray | None = None
+    last_action: np.ndarray | None = None  # of logged steps, if their task asks for it
+
+    @property
+    def cost(self) -> np.ndarray:
+        """That of the only limit."""
+        return only(self.limit_costs)
+
+    @property
+    def observation(self) -> np.ndarray:
+        return self.state if self.observed is None else self.observed
+
+    @property
+    def next_observation(self) -> np.ndarray:
+        return self.next_state if self.next_observed is None else self.next_observed
+
+    @property
+    def logged_signals(self) -> dict[str, np.ndarray]:
+        """Those that two rows of a log do not hold."""
+        return {} if self.last_action is None else {"last_action": self.last_action}
+
+    def with_last_actions(self, follows: np.ndarray) -> Transitions:
+        """`follows` tells whether each step directly follows the one before."""
+        return self._replace(last_action=np.where(follows[:, None], np.roll(self.action, 1, axis=0), self.action))
 
     @property
     def ended(self) -> np.ndarray:
@@ -36,11 +71,12 @@ class Transitions(NamedTuple):
         return self.diverged if ending_is_success else self.terminated
 
     def select(self, rows: np.ndarray | slice) -> Transitions:
-        return Transitions(*(field[rows] for field in self))
+        return Transitions._make(None if field is None else field[rows] for field in self)
 
     @staticmethod
     def join(parts: Sequence[Transitions]) -> Transitions:
-        return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
+        fields = zip(*parts, strict=True)
+        return Transitions._make(None if any(x is None for x in own) else np.concatenate(own) for own in fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +106,12 @@ class Episodes:
 
     @property
     def costs(self) -> np.ndarray:
-        return self.totals(self.steps.cost)
+        """Those of the only limit."""
+        return only(self.limit_costs)
+
+    @property
+    def limit_costs(self) -> np.ndarray:
+        return self.totals(self.steps.limit_costs)
 
     def totals(self, per_step: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_step, self.first_rows)

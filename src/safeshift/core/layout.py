@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Layout:
     groups: Mapping[str, int]
-    """The parts of the state in order, with their sizes: qpos, qvel and act, or just state."""
+    """The parts in order, with their sizes: qpos, qvel and act, or just state. Those of a logged row are signals."""
     names: tuple[str, ...]
     """For each entry of the state."""
     actuators: tuple[str, ...]
@@ -19,6 +19,12 @@ class Layout:
     """For an angle's entry, its joint's range. An angle with none may wrap."""
     quaternions: Mapping[int, int | None] = field(default_factory=dict)
     """For a quaternion's first entry, that of its angular velocity."""
+    joints: tuple[str, ...] = ()
+    """The names of the hinges and slides."""
+    driven: tuple[str, ...] = ()
+    """That of the joint of each actuator that drives one."""
+    held: tuple[int, ...] = ()
+    """The entries of a logged row that are commands. They may jump, and stay as they are between rows."""
 
     @staticmethod
     def plain(state_size: int, action_size: int) -> Layout:

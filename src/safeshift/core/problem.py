@@ -16,3 +16,5 @@ class Problem:
     logs: Episodes | None = None
     earlier: Controller | None = None
     """That of an earlier round, to be refined."""
+    whole_states: bool = True
+    """Whether the logs show them. If not, what their states hold beyond the readings is made up."""

@@ -1,5 +1,6 @@
 """What a simulator and a controller must offer."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -28,8 +29,8 @@ class ActionRange:
         if self.servos is None:
             action = (self.high + self.low) / 2 + unit_action * (self.high - self.low) / 2
         else:
-            action = state @ self.servos.anchors + self.servos.leads.to_physical(state, unit_action)
-        return np.clip(action, self.low, self.high)
+            action = self.servos.anchored(state) + self.servos.leads.to_physical(state, unit_action)
+        return action.clip(self.low, self.high)
 
     def to_unit(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         if self.servos is not None:
@@ -46,12 +47,16 @@ class Servos:
     joint. So a network gives the lead: on the scale of the whole range, the least noise or error would be a jolt."""
 
     anchors: np.ndarray
-    """(state_size, action_size): takes a state to the commands that would exert no force. 0 for other actuators."""
+    """(size, action_size): takes a state, or an observation, to the actions that the leads are from."""
     leads: ActionRange
+
+    def anchored(self, state: np.ndarray) -> np.ndarray:
+        """An observation may go on with what only a critic sees."""
+        return state[..., : len(self.anchors)] @ self.anchors
 
 
 def leads(servos: Servos | None, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-    return action if servos is None else action - state @ servos.anchors
+    return action if servos is None else action - servos.anchored(state)
 
 
 class Step(NamedTuple):
@@ -74,6 +79,10 @@ class Simulator(Protocol):
         """Apply `action` (batch, action_size), in the actuators' units, from `state` (batch, state_size)."""
         ...
 
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        """These signals in `state`, while `action` is applied. It is called only for a task that names some."""
+        ...
+
 
 @runtime_checkable
 class Mixture(Protocol):
@@ -88,7 +97,7 @@ def for_rows(simulator: Simulator, rows: np.ndarray, batch: int) -> Simulator:
 
 
 class Controller(Protocol):
-    """The whole deployed controller: all that evaluation and users see of a method."""
+    """What a method makes. Under a task's observer it is shown observations, and otherwise states."""
 
     def act(self, state: np.ndarray) -> np.ndarray:
         """Actions in the actuators' units, for a state (state_size,) or a batch (batch, state_size)."""

@@ -1,6 +1,9 @@
-"""Running a task in a simulator: whole episodes for judging, and an endless fleet for training."""
+"""Running a task in a simulator. One step serves whole episodes for judging, and an endless fleet for training."""
 
+import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,117 +11,161 @@ import numpy as np
 from safeshift.core.delay import none_pending, passed_on
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.protocols import Simulator, for_rows
+from safeshift.core.signals import ACTION_SIGNALS, WHOLE_STATE, Signals, split, with_noise
 from safeshift.core.task import Task
 
-
-def advance(
-    task: Task,
-    simulator: Simulator,
-    state: np.ndarray,
-    action: np.ndarray,
-    clock: np.ndarray,
-    applied: np.ndarray | None = None,
-) -> Transitions:
-    """One scored step of episodes that have each run for `clock` steps. Under a delay, another action is `applied`."""
-    next_state, diverged = simulator.step(state, action if applied is None else applied)
-    reward, cost, terminated = task.score(state, action, next_state, diverged)
-    return Transitions(state, action, next_state, reward, cost, terminated, clock + 1 >= task.horizon, diverged)
+Act = Callable[[np.ndarray], np.ndarray]
+"""From observations, which in the simplest case are states, to actions."""
 
 
-def steps_of(
-    task: Task, simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], starts: np.ndarray
-) -> Iterator[tuple[np.ndarray, Transitions]]:
-    """One episode from each of `starts`, a step at a time: the indices of those that still run, and their step."""
-    state, running, world, clock = starts, np.arange(len(starts)), simulator, 0
-    pending = none_pending(task.delay, len(starts), simulator.actions.size)
+class Situation(NamedTuple):
+    """All that the future of some episodes depends on. Each field has a row for each."""
+
+    state: np.ndarray
+    clock: np.ndarray
+    pending: np.ndarray
+    """(rows, lags, actuators): the actions on their way."""
+    last_action: np.ndarray
+    """NaN before the first."""
+    commands: np.ndarray
+    observation: np.ndarray
+    """The policy's, and after it what only a critic sees."""
+
+    def select(self, rows: np.ndarray) -> Situation:
+        return Situation(*(field[rows] for field in self))
+
+    def replaced(self, rows: np.ndarray, other: Situation) -> Situation:
+        fields = [field.copy() for field in self]
+        for field, values in zip(fields, other, strict=True):
+            field[rows] = values
+        return Situation(*fields)
+
+
+class Move(NamedTuple):
+    step: Transitions
+    following: Situation
+    readings: Signals
+    """Those that the limits were judged by."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """A task in a simulator. `rng` draws the commands and the sensors' noise."""
+
+    task: Task
+    simulator: Simulator
+    rng: np.random.Generator
+
+    def begin(self, state: np.ndarray) -> Situation:
+        task, count, actions = self.task, len(state), self.simulator.actions
+        commands, idle = (
+            {each.name: each.draw(self.rng, count) for each in task.commands},
+            np.zeros((count, actions.size)),
+        )
+        signals = self._read(state, actions.to_physical(state, idle) if self._sensed else idle)
+        readings, memory = with_noise(signals, task.noise, self.rng), np.zeros((count, task.observer.memory_size))
+        return Situation(
+            state,
+            np.zeros(count, int),
+            none_pending(task.delay, count, actions.size),
+            np.full((count, actions.size), np.nan),
+            np.hstack([state[:, :0], *commands.values()]),
+            task.observer.with_privileged(task.observer.observe({**readings, **commands}, memory), signals),
+        )
+
+    def advance(self, now: Situation, action: np.ndarray) -> Move:
+        task, clock = self.task, now.clock + 1
+        applied, pending = passed_on(now.pending, action, task.delay)
+        next_state, diverged = self.simulator.step(now.state, applied)
+        signals, given = self._read(next_state, applied), self._given(now, action)
+        readings = with_noise(signals, task.noise, self.rng)
+        commands = {each.name: each.following(given[each.name], clock, self.rng) for each in task.commands}
+        observation = task.observer.observe({**readings, **commands}, task.observer.remember(now.observation, action))
+        observation = task.observer.with_privileged(observation, signals)
+        judged = {**readings, **given, WHOLE_STATE: next_state}
+        score = task.score(now.state, action, next_state, diverged, {**signals, **given}, judged)
+        step = Transitions(
+            now.state,
+            action,
+            next_state,
+            truncated=clock >= task.horizon,
+            diverged=diverged,
+            **score._asdict(),
+        )
+        if observation is not next_state:
+            step = step._replace(observed=now.observation, next_observed=observation)
+        joined = np.hstack([now.commands[:, :0], *commands.values()])
+        return Move(step, Situation(next_state, clock, pending, action, joined, observation), judged)
+
+    def relabelled(self, now: Situation, move: Move, action: np.ndarray) -> Move:
+        """Scored as if `action` had made the same motion, as DASaR does."""
+        step = move.step
+        signals = {**self._read(step.next_state, action), **self._given(now, action)}
+        readings = with_noise(signals, self.task.noise, self.rng)
+        score = self.task.score(step.state, action, step.next_state, step.diverged, signals, readings)
+        return Move(step._replace(**score._asdict()), move.following._replace(last_action=action), readings)
+
+    def _given(self, now: Situation, action: np.ndarray) -> dict[str, np.ndarray]:
+        """The signals that a step takes from its start."""
+        commands = split(now.commands, {each.name: each.size for each in self.task.commands})
+        return commands | {"last_action": np.where(np.isnan(now.last_action), action, now.last_action)}
+
+    def _read(self, state: np.ndarray, applied: np.ndarray) -> Signals:
+        return {WHOLE_STATE: state, **(self.simulator.read(self._sensed, state, applied) if self._sensed else {})}
+
+    @cached_property
+    def _sensed(self) -> tuple[str, ...]:
+        """The signals that the simulator must supply."""
+        task, observer = self.task, self.task.observer
+        own = {WHOLE_STATE, *ACTION_SIGNALS, *(each.name for each in task.commands)}
+        return tuple(sorted({*task.needs, *observer.reads, *observer.critic_reads} - own))
+
+
+def moves_of(task: Task, simulator: Simulator, act: Act, starts: np.ndarray) -> Iterator[tuple[np.ndarray, Move]]:
+    """One episode from each of `starts`, a step at a time: the indices of those that still run, and their move.
+
+    The starts seed the commands and the noise, so controllers that are tried from the same ones get the same.
+    """
+    rollout = Rollout(task, simulator, np.random.default_rng(zlib.crc32(starts.tobytes())))
+    now, running, shown = rollout.begin(starts), np.arange(len(starts)), task.observer.size(simulator)
     while len(running):
-        applied, pending = passed_on(pending, action := act(state), task.delay)
-        step = advance(task, world, state, action, np.full(len(state), clock), applied)
-        yield running, step
-        going_on, clock = ~step.ended, clock + 1
-        state, running, pending = step.next_state[going_on], running[going_on], pending[:, going_on]
-        if not going_on.all():
-            world = for_rows(simulator, running, len(starts))
+        move = rollout.advance(now, act(now.observation[:, :shown]))
+        yield running, move
+        now = move.following
+        if (ended := move.step.ended).any():
+            now, running = now.select(~ended), running[~ended]
+            rollout = replace(rollout, simulator=for_rows(simulator, running, len(starts)))
 
 
-def run_episodes(
-    task: Task, simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], starts: np.ndarray
-) -> Episodes:
+def run_episodes(task: Task, simulator: Simulator, act: Act, starts: np.ndarray) -> Episodes:
     """One whole episode from each of `starts`, in that order."""
-    owners, steps = zip(*steps_of(task, simulator, act, starts), strict=True)
+    owners, steps = zip(*((rows, move.step) for rows, move in moves_of(task, simulator, act, starts)), strict=True)
     return Episodes(Transitions.join(steps).select(np.argsort(np.concatenate(owners), kind="stable")))
 
 
-class Outcome(NamedTuple):
-    """Undiscounted figures of an episode, or their means over several."""
+class Tally(NamedTuple):
+    """One entry per episode."""
 
-    episode_return: float
-    cost: float
-    length: float
-    failed: float
+    returns: np.ndarray
+    costs: np.ndarray  # (episodes, limits)
+    failed: np.ndarray
+
+    @staticmethod
+    def join(parts: list[Tally]) -> Tally:
+        return Tally(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Fleet:
-    """Parallel episodes that restart as they end, with a record of the latest whole ones.
+def tally_of(task: Task, simulator: Simulator, act: Act, starts: np.ndarray) -> Tally:
+    """As `run_episodes`, with memory that does not grow with the steps."""
+    tally = Tally(np.zeros(len(starts)), np.zeros((len(starts), len(task.limits))), np.zeros(len(starts), bool))
+    for running, (step, *_) in moves_of(task, simulator, act, starts):
+        tally.returns[running] += step.reward
+        tally.costs[running] += step.limit_costs
+        tally.failed[running] = step.failed(task.ending_is_success)
+    return tally
 
-    The first `explorers` members start from random rows of `waypoints` and not from the task's start.
-    Their episodes teach the learner, but are left out of the record.
-    """
 
-    memory = ("state", "_clock", "_totals", "_whole", "_recent", "_pending")
-
-    def __init__(
-        self,
-        task: Task,
-        simulator: Simulator,
-        size: int,
-        rng: np.random.Generator,
-        waypoints: np.ndarray | None = None,
-        explorers: int = 0,
-        explorer_horizon: int = 100,
-    ) -> None:
-        self.task, self.simulator, self.size = task, simulator, size
-        self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
-        self._explorer = np.arange(size) < explorers
-        self._recent, self._most_recent = np.empty((0, len(Outcome._fields))), max(size - explorers, 16) * 3 // 4
-        self._totals = np.zeros((size, 2))
-        self._clock = np.zeros(size, int)
-        self.state = np.zeros((size, simulator.state_size))
-        self._pending = none_pending(task.delay, size, simulator.actions.size)
-        self._restart(np.ones(size, bool))
-        # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
-        self._clock = rng.integers(self._clock, task.horizon)
-        self._whole = (self._clock == 0) & ~self._explorer
-
-    def propose(self, action: np.ndarray) -> Transitions:
-        """The step that `action` would make. A method may relabel it before `commit`."""
-        applied, _ = passed_on(self._pending, action, self.task.delay)
-        return advance(self.task, self.simulator, self.state, action, self._clock, applied)
-
-    def commit(self, step: Transitions) -> None:
-        self._totals += np.stack([step.reward, step.cost], axis=1)
-        self._clock += 1
-        _, self._pending = passed_on(self._pending, step.action, self.task.delay)
-        self.state = step.next_state.copy()
-        ended = step.ended
-        if not ended.any():
-            return
-        failed = step.failed(self.task.ending_is_success)
-        outcomes = np.column_stack([self._totals, self._clock, failed])[ended & self._whole]
-        self._recent = np.vstack([self._recent, outcomes])[-self._most_recent :]
-        self._whole |= ended & ~self._explorer
-        self._restart(ended)
-
-    def recent(self) -> Outcome | None:
-        """Means over the latest whole episodes; None until one has ended."""
-        return Outcome(*np.mean(self._recent, axis=0).tolist()) if len(self._recent) else None
-
-    def _restart(self, members: np.ndarray) -> None:
-        self._totals[members] = 0
-        self._clock[members] = 0
-        self._pending[:, members] = np.nan
-        self.state[members] = self.task.start(self._rng, int(members.sum()))
-        explorers = members & self._explorer
-        if self._waypoints is not None and explorers.any():
-            self.state[explorers] = self._rng.choice(self._waypoints, explorers.sum())
-            self._clock[explorers] = max(0, self.task.horizon - self._explorer_horizon)
+def advance(task: Task, simulator: Simulator, state: np.ndarray, action: np.ndarray) -> Transitions:
+    """The first step of episodes from `state`."""
+    rollout = Rollout(task, simulator, np.random.default_rng(0))
+    return rollout.advance(rollout.begin(state), action).step

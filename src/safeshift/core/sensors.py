@@ -1,11 +1,11 @@
 """Gaussian noise on what is measured of a state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.protocols import Controller
+from safeshift.core.signals import WHOLE_STATE
 from safeshift.core.task import Task
 
 
@@ -16,24 +16,23 @@ class Sensors:
     rng: np.random.Generator
 
     def read(self, state: np.ndarray) -> np.ndarray:
-        return state + self.noise * self.rng.standard_normal(state.shape) if self.noise.any() else state
+        """Commands may follow the state, and are exact."""
+        noise = np.pad(self.noise, (0, state.shape[-1] - len(self.noise)))
+        return state + noise * self.rng.standard_normal(state.shape) if noise.any() else state
 
     def record(self, episodes: Episodes, task: Task) -> Episodes:
         """Episodes as a logger would hold them: one reading for each instant, and scored from the readings."""
         steps = episodes.steps
+        if not self.noise.any():
+            return episodes
         next_state = self.read(steps.next_state)
         state = np.roll(next_state, 1, axis=0)
         state[episodes.first_rows] = self.read(steps.state[episodes.first_rows])
-        reward, cost, _ = task.score(state, steps.action, next_state)
-        return Episodes(steps._replace(state=state, next_state=next_state, reward=reward, cost=cost))
+        score = task.score(state, steps.action, next_state, signals=steps.logged_signals)
+        return Episodes(
+            steps._replace(state=state, next_state=next_state, reward=score.reward, limit_costs=score.limit_costs)
+        )
 
-
-@dataclass(frozen=True, eq=False)
-class Sensing:
-    """A controller that sees the state through sensors."""
-
-    controller: Controller
-    sensors: Sensors
-
-    def act(self, state: np.ndarray) -> np.ndarray:
-        return self.controller.act(self.sensors.read(state))
+    def fitted_to(self, task: Task) -> Task:
+        """The task, with a state that is read through these."""
+        return replace(task, noise={**task.noise, WHOLE_STATE: self.noise}) if self.noise.any() else task

@@ -29,8 +29,9 @@ def override[Config](config: Config, settings: Mapping[str, Any]) -> Config:
 
 
 def restored[Config](config: Config, values: dict[str, Any]) -> Config:
-    """A config of the same classes, with all the nested values that a run recorded."""
-    return _changed(config, {name: group[key] for name, (group, key) in _places(values).items()})
+    """A config of the same classes, with all the nested values that a run recorded. An earlier release had others."""
+    known = _places(asdict(config))  # type: ignore[call-overload]
+    return _changed(config, {name: group[key] for name, (group, key) in _places(values).items() if name in known})
 
 
 def _changed[Config](config: Config, settings: Mapping[str, Any]) -> Config:

@@ -1,77 +1,113 @@
-"""What counts as good and as safe, apart from any physics."""
+"""What counts as good and as safe, and what a controller has to go by, apart from any physics."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from safeshift.core.errors import InputError, require_at_least, require_positive
-from safeshift.core.protocols import as_numbers
-from safeshift.core.terms import ROUNDING, Terms
+from safeshift.core.commands import Command
+from safeshift.core.episodes import only
+from safeshift.core.errors import InputError, require_at_least
+from safeshift.core.limits import Cost, Limit, Threshold, checked
+from safeshift.core.observation import FULL_STATE, Observer
+from safeshift.core.signals import Inputs, Signals, TaskFunction, needs_of
+from safeshift.core.terms import Terms
 from safeshift.core.views import PLAIN, View
 
-Signal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-CostSignal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray | Mapping[str, np.ndarray]]
 Starts = Callable[[np.random.Generator, int], np.ndarray]
-
-LARGEST_SIGNAL = 1e30
-"""Learners sum in single precision."""
-MAX_FAILURE_RATE = 0.05
-"""Diving and falling is cheap, so a controller that ends more of its episodes early is not safe."""
 
 
 class Score(NamedTuple):
     reward: np.ndarray
-    cost: np.ndarray
+    limit_costs: np.ndarray  # (rows, limits)
     terminated: np.ndarray
+    pressure: np.ndarray  # (rows, limits)
+
+    @property
+    def cost(self) -> np.ndarray:
+        return only(self.limit_costs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Reward, cost and termination, as batched functions of (state, action, next_state)."""
+    """Reward, limits and termination, as batched functions of a step and of signals."""
 
     name: str
-    reward: Signal
-    cost: CostSignal
-    """An array, or a dict of named arrays that add up to the cost."""
+    reward: TaskFunction
+    limits: tuple[Limit, ...]
     start: Starts
     """(generator, count) -> first states (count, state_size)."""
     horizon: int
-    budget: float
-    """The limit on mean undiscounted cost per episode."""
-    terminated: Signal | None = None
-    max_step_cost: float = 1.0
-    clip_cost: bool = False
-    """Whether a step's cost is clipped to `max_step_cost`. If not, a larger one is an error."""
+    terminated: TaskFunction | None = None
     ending_is_success: bool = False
+    reliability: float | None = None
+    commands: tuple[Command, ...] = ()
+    observer: Observer = FULL_STATE
+    noise: Signals = field(default_factory=dict)
+    """The standard deviations of the readings. Limits are judged by readings too, so theirs are noisy."""
     reward_floor: float = 0.0
     """What learners take each step after a fall to earn. No reported return includes it."""
     delay: float = 0.0
-    """The control periods that a command takes to act. It is here since a simulator remembers no command."""
+    """The control periods that an action takes to act."""
     policy_view: View = PLAIN
+    """Of the observation."""
     dynamics_view: View = PLAIN
     """For models of the motion, which may ignore more, such as the position on a flat floor."""
 
     def __post_init__(self) -> None:
-        require_at_least("budget (undiscounted cost per episode)", self.budget, 0)
         require_at_least("horizon", self.horizon, 1)
-        require_positive("max_step_cost", self.max_step_cost)
+
+    @cached_property
+    def terms(self) -> Terms:
+        budgets = tuple(limit.terms for limit in self.limits)
+        return Terms(self.horizon, budgets, self.ending_is_success, reliability=self.reliability)
 
     @property
-    def terms(self) -> Terms:
-        return Terms(self.horizon, self.budget, self.max_step_cost, self.ending_is_success)
+    def budget(self) -> float:
+        """That of the only limit."""
+        return self.terms.budget
 
-    def cost_parts(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict[str, np.ndarray]:
-        cost = self.cost(state, action, next_state)
-        parts = cost if isinstance(cost, Mapping) else {"cost": cost}
-        if not parts:
-            raise InputError(f"task {self.name!r}: cost returned an empty dict")
-        checked = {str(name): self._checked(name, part, len(state)) for name, part in parts.items()}
-        for name, part in checked.items():
-            if (part < 0).any():
-                raise InputError(f"task {self.name!r}: {name} is negative ({part.min():g})")
-        return checked
+    @property
+    def max_step_cost(self) -> float:
+        return self.terms.max_step_cost
+
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The signals that its functions ask for."""
+        own = (needs_of(function).signals for function in (self.reward, self.terminated) if function is not None)
+        return tuple(dict.fromkeys(name for names in (*own, *(x.needs for x in self.limits)) for name in names))
+
+    @property
+    def functions(self) -> list[TaskFunction]:
+        return list(filter(None, (self.reward, self.terminated, *(limit.function for limit in self.limits))))
+
+    def with_budget(self, budget: float) -> Task:
+        """Every limit gets it."""
+        return replace(self, limits=tuple(replace(limit, budget=budget) for limit in self.limits))
+
+    def with_cost(self, function: TaskFunction) -> Task:
+        """In place of that of the only limit."""
+        (limit,) = self.limits
+        assert isinstance(limit, Cost)
+        return replace(self, limits=(replace(limit, function=function),))
+
+    def with_margins(self) -> Task:
+        """As training sees it."""
+        limits = (replace(x, tightening=x.margin) if isinstance(x, Threshold) else x for x in self.limits)
+        return replace(self, limits=tuple(limits))
+
+    def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
+        return Inputs(state, action, next_state, {"action": action, "last_action": action, **(signals or {})})
+
+    def cost_parts(
+        self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None = None
+    ) -> dict[str, np.ndarray]:
+        inputs = self.inputs(state, action, next_state, signals)
+        with self._named():
+            return {name: part for limit in self.limits for name, part in limit.parts(inputs).items()}
 
     def score(
         self,
@@ -79,26 +115,27 @@ class Task:
         action: np.ndarray,
         next_state: np.ndarray,
         diverged: np.ndarray | bool = False,
+        signals: Signals | None = None,
+        readings: Signals | None = None,
     ) -> Score:
-        """The signals of a batch of steps. A diverged step ends its episode at the largest cost."""
-        cost = np.sum(list(self.cost_parts(state, action, next_state).values()), axis=0)
-        if not self.clip_cost and (cost > self.max_step_cost * ROUNDING).any():
-            raise InputError(
-                f"task {self.name!r}: a step cost {cost.max():g}, over max_step_cost = {self.max_step_cost:g}"
-            )
-        terminated = np.zeros(len(state), bool)
-        if self.terminated is not None:
-            terminated = self._checked("terminated", self.terminated(state, action, next_state), len(state)) > 0
-        return Score(
-            reward=self._checked("reward", self.reward(state, action, next_state), len(state)),
-            cost=np.where(diverged, self.max_step_cost, np.minimum(cost, self.max_step_cost)),
-            terminated=terminated | diverged,
-        )
+        """Of a batch of steps. A diverged step ends its episode at the largest cost of every limit."""
+        inputs, rows = self.inputs(state, action, next_state, signals), len(state)
+        measured = inputs._replace(signals={**inputs.signals, **readings}) if readings else inputs
+        with self._named():
+            costs, pressure = np.transpose([limit.charge(measured) for limit in self.limits], (1, 2, 0))
+            terminated = np.zeros(rows, bool)
+            if self.terminated is not None:
+                terminated = checked("terminated", inputs.passed_to(self.terminated), rows) > 0
+            reward = checked("reward", inputs.passed_to(self.reward), rows)
+        if np.any(diverged):
+            costs[diverged], pressure[diverged] = self.terms.max_step_costs, 1
+        return Score(reward, costs, terminated | diverged, pressure)
 
-    def _checked(self, name: str, signal: np.ndarray, rows: int) -> np.ndarray:
-        signal = as_numbers(f"task {self.name!r}: {name}", signal)
-        if signal.shape != (rows,):
-            raise InputError(f"task {self.name!r}: {name} has shape {signal.shape}, expected ({rows},)")
-        if not (np.abs(signal) < LARGEST_SIGNAL).all():
-            raise InputError(f"task {self.name!r}: {name} is not finite, or is beyond {LARGEST_SIGNAL:g}")
-        return signal
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if error.__cause__ is None:  # the user's own exception has its file and line
+                error.args = (f"task {self.name!r}: {error}",)
+            raise

@@ -47,7 +47,8 @@ def episodes_of(path: Path, stored: Mapping[str, np.ndarray], scored: bool) -> E
         arrays["next_observations"] = np.where(ended[:, None], state, np.roll(state, -1, axis=0))
     else:
         raise InputError(f"{path} has neither 'next_observations' nor 'timeouts', so its resets cannot be found")
-    return Episodes(Transitions(**{field: arrays[key] for key, field in FIELDS.items()}, diverged=ended & False))
+    arrays["costs"] = arrays["costs"][:, None]
+    return Episodes(Transitions(*[*(arrays[key] for key in FIELDS), np.zeros_like(ended)]))
 
 
 def _checked_array(path: Path, key: str, stored: Mapping[str, np.ndarray]) -> np.ndarray:

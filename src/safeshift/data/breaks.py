@@ -86,7 +86,7 @@ def _resets(readings: Readings, simulator: Simulator | None) -> np.ndarray:
     if not unbroken.any() or not (rates or simulator):
         return jumped
     sample = np.flatnonzero(unbroken)[:: 1 + len(unbroken) // 50_000]
-    for entry in rates or range(len(readings.state)):
+    for entry in rates or range(len(readings.state) - len(readings.layout.held)):
         position = readings.state[entry]
         if rates:
             speed, change = np.abs(readings.state[rates[entry]]), onward(position)

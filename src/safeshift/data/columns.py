@@ -1,11 +1,13 @@
 """Which columns of a table hold what."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from pydantic import ConfigDict, Field
+
 from safeshift.core.errors import InputError
-from safeshift.core.layout import numbered
+from safeshift.core.layout import Layout, numbered
 from safeshift.data.csv_header import folded
 from safeshift.data.toml_file import Section, Words
 
@@ -13,7 +15,10 @@ STATE_GROUPS = ("qpos", "qvel", "act", "state")
 
 
 class Columns(Section):
-    """A group that is left out has the default names, such as qpos_0 and qpos_1."""
+    """Each further key is a signal. A group that is left out has the default names, such as qpos_0 and qpos_1."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Words] = Field(init=False)
 
     time: str | Literal[False] = "time"
     """False if the rows are one control period apart."""
@@ -24,17 +29,35 @@ class Columns(Section):
     state: Words | None = None
     action: Words | None = None
 
-    def names(self, sizes: Mapping[str, int]) -> list[str]:
+    @property
+    def signals(self) -> list[str]:
+        """Those whose columns are named."""
+        return [*(group for group in STATE_GROUPS if getattr(self, group)), *(self.model_extra or ())]
+
+    def of(self, group: str, size: int, layout: Layout | None = None) -> Sequence[str]:
+        """A pattern is filled with the `layout`'s names. A signal of one entry is by default just its own name."""
+        fixed = group in (*STATE_GROUPS, "action")
+        given = getattr(self, group) if fixed else (self.model_extra or {}).get(group)
+        if given is None:
+            return (group,) if size == 1 and not fixed else numbered(group, size)
+        if layout is not None and len(given) == 1:
+            joints = layout.driven if group in ("action", "actuator_force") else layout.joints
+            for field, names in (("{joint}", joints), ("{actuator}", layout.actuators)):
+                if field in given[0]:
+                    if len(names) != size or not all(names):
+                        raise InputError(
+                            f"columns.{group} needs {size} names, but {field} stands for {list(names)}; list them"
+                        )
+                    return [given[0].replace(field, name) for name in names]
+        if len(given) != size:
+            raise InputError(f"columns.{group} names {len(given)} columns, but the simulator's {group} has {size}")
+        return given
+
+    def names(self, sizes: Mapping[str, int], layout: Layout | None = None) -> list[str]:
         """Those of each group in `sizes`, in order."""
         if unused := [group for group in STATE_GROUPS if getattr(self, group) and group not in sizes]:
             raise InputError(f"columns.{unused[0]} has no use: the state consists of {', '.join(list(sizes)[:-1])}")
-        names: list[str] = []
-        for group, size in sizes.items():
-            given = getattr(self, group) or numbered(group, size)
-            if len(given) != size:
-                raise InputError(f"columns.{group} names {len(given)} columns, but the simulator's {group} has {size}")
-            names += given
-        return names
+        return [name for group, size in sizes.items() for name in self.of(group, size, layout)]
 
 
 def require_distinct(names: list[str]) -> None:

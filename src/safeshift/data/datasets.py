@@ -8,6 +8,7 @@ from typing import Literal
 
 import h5py
 import numpy as np
+from pydantic import ConfigDict
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, require_unused
@@ -28,6 +29,8 @@ EXTRAS = ("format_version", "task", "infos/qpos", "infos/qvel")
 
 class ScoredColumns(Columns):
     """For a table whose rows are steps. A row also holds what its action earned and cost."""
+
+    model_config = ConfigDict(extra="forbid")
 
     reward: str = "reward"
     cost: str = "cost"
@@ -86,7 +89,7 @@ def write(path: Path, episodes: Episodes, form: Format, task_name: str | None = 
             # HDF5 crashes the process if the disk fills, so the room is tried first.
             draft.write_bytes(
                 bytes(
-                    sum(part.nbytes for part in episodes.steps)
+                    sum(part.nbytes for part in arrays_of(episodes).values())
                     + EPISODE_BYTES * (1 + len(episodes) * (form == "minari"))
                 )
             )

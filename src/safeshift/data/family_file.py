@@ -10,7 +10,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
 from safeshift.core.family import Family
 from safeshift.core.protocols import ActionRange
-from safeshift.core.terms import Terms
+from safeshift.core.terms import Terms, one_budget
 from safeshift.data import datasets
 from safeshift.data.datasets import ScoredColumns
 from safeshift.data.files import find
@@ -54,7 +54,7 @@ def read(path: Path) -> tuple[Family, list[Path]]:
     size = next(iter(parts.values())).steps.state.shape[1]
     if not set(spec.policy_ignores) < set(range(size)):
         raise InputError(f"{path}: policy_ignores must hold entries from 0 to {size - 1}, and not all of them")
-    terms = Terms(spec.horizon, spec.budget, spec.max_step_cost, spec.ending_is_success, spec.return_floor)
+    terms = Terms(spec.horizon, one_budget(spec.budget, spec.max_step_cost), spec.ending_is_success, spec.return_floor)
     by_task = {name: Episodes.join([parts[file] for file in own]) for name, own in files.items()}
     return Family(path.name, terms, by_task, actions, tuple(spec.policy_ignores)), list(parts)
 

@@ -31,7 +31,7 @@ class LogFormat(Section):
 
     def names(self, layout: Layout) -> list[str]:
         """Of the columns of the state and the action."""
-        return self.columns.names({**layout.groups, "action": len(layout.actuators)})
+        return self.columns.names({**layout.groups, "action": len(layout.actuators)}, layout)
 
 
 def read_logs(

@@ -95,7 +95,7 @@ class Timeline:
     def steps(self, counts: np.ndarray) -> tuple[Transitions, np.ndarray]:
         """So many steps of each stretch, and the row that each begins at.
 
-        States are interpolated, and actions averaged over each period.
+        Readings are interpolated, commands held, and actions averaged over each period.
         """
         readings, (clock, origins), kept = self.readings, self.axis(counts), counts > 0
         first, last, origins, counts = (x[kept] for x in (*self.stretches[:2], origins, counts))
@@ -114,7 +114,8 @@ class Timeline:
         for entry, column in enumerate(readings.state):
             state[:, entry] = column[row]
             # Not a weighted sum, which would blur a reading that stays the same.
-            state[between, entry] += share * (column[later] - state[between, entry])
+            if entry not in readings.layout.held:
+                state[between, entry] += share * (column[later] - state[between, entry])
             state[between[share == 1], entry] = column[later[share == 1]]
         for entry in readings.layout.quaternions:
             state[:, entry : entry + 4] /= np.linalg.norm(state[:, entry : entry + 4], axis=1, keepdims=True)
@@ -127,7 +128,9 @@ class Timeline:
             action[:, index] = np.where(held, column[row[step]], np.diff(impulse)[step])
         nothing, never = np.zeros(len(step)), np.zeros(len(step), bool)
         ended = np.isin(step + 1, ends)
-        return Transitions(state[step], action, state[step + 1], nothing, nothing, never, ended, never), row[step]
+        return Transitions(state[step], action, state[step + 1], nothing, nothing[:, None], never, ended, never), row[
+            step
+        ]
 
 
 def resampled(readings: Readings, simulator: Simulator | None) -> Recorded:

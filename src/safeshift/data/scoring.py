@@ -14,10 +14,21 @@ SLACK = 0.02
 """The share of the horizon, and at least a step, by which a log may miss it and still be a whole episode."""
 
 
-def scored(steps: Transitions, task: Task) -> Transitions:
+def scored(steps: Transitions, task: Task, keep_pressure: bool = False) -> Transitions:
     parts = (steps.select(slice(first, first + ROWS_AT_ONCE)) for first in range(0, len(steps.state), ROWS_AT_ONCE))
-    reward, cost, terminated = map(np.concatenate, zip(*(task.score(*part[:3]) for part in parts), strict=True))
-    return steps._replace(reward=reward, cost=cost, terminated=terminated | steps.terminated)
+    scores = (task.score(*part[:3], signals=part.logged_signals) for part in parts)
+    reward, costs, terminated, pressure = map(np.concatenate, zip(*scores, strict=True))
+    return steps._replace(
+        reward=reward,
+        limit_costs=costs,
+        terminated=terminated | steps.terminated,
+        pressure=pressure if keep_pressure else None,
+    )
+
+
+def with_needs(logs: Episodes, task: Task) -> Transitions:
+    """The steps, with what the task needs beside their rows."""
+    return logs.steps.with_last_actions(logs.clocks > 0) if "last_action" in task.needs else logs.steps
 
 
 class Logged(NamedTuple):
@@ -31,7 +42,7 @@ class Logged(NamedTuple):
 
 def as_episodes(recorded: Recorded, task: Task) -> Logged:
     """Each ends where its log or the task ends it."""
-    stretches, steps = recorded.stretches, scored(recorded.stretches.steps, task)
+    stretches, steps = recorded.stretches, scored(with_needs(recorded.stretches, task), task)
     if steps.terminated[stretches.first_rows].all() and (stretches.lengths > 1).all():
         raise InputError(
             f"task {task.name!r}: terminated is true at the first step of every logged episode; "

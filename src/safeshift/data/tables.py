@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from safeshift.core.errors import InputError
-from safeshift.core.task import LARGEST_SIGNAL
+from safeshift.core.limits import LARGEST_SIGNAL
 from safeshift.data.csv_header import Header, cells_of, folded, is_comment, open_text, read_header
 from safeshift.data.files import kind_of, require_within_limits
 

@@ -15,7 +15,8 @@ def available() -> dict[str, dict[str, dict[str, Any]]]:
         name: {
             "summary": source.build.__doc__,
             "horizon": source.task().horizon,
-            "budget": source.task().budget,
+            "budget": source.task().terms.budgets[0].amount,
+            "limits": source.task().terms.names,
             "oracle_return": source.oracle_return,
             "gaps": list(source.gaps),
         }

@@ -70,6 +70,7 @@ def run(job: Job) -> tuple[dict[str, Any], float]:
 
 def _measured(job: Job, controller: Controller, rule: Rule, repeat: int = 0) -> dict[str, float]:
     result = measure(controller, rule.task, rule.system, "real", job.episodes, ADAPTATIONS * job.seed + repeat)
+    assert result.return_mean is not None
     return {"return": round(result.return_mean, 2), "cost": result.cost_mean, "early": result.early_termination_rate}
 
 

@@ -13,13 +13,14 @@ from safeshift.core.problem import Problem
 from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
+from safeshift.core.terms import COST
 from safeshift.experiments.methods import method_of
 from safeshift.experiments.records import Job
 from safeshift.methods.base import Trained
 from safeshift.methods.controllers import InverseController
 from safeshift.nets.scaling import Scaler
-from safeshift.runs.directory import objection_to
 from safeshift.runs.evaluation import measure
+from safeshift.runs.objections import objection_to
 from safeshift.runs.report.charts import flattened
 
 CURVE_POINTS, CURVE_EPISODES = 10, 10
@@ -44,7 +45,7 @@ def run(job: Job) -> tuple[dict[str, Any], float]:
         "real": asdict(measure(trained.controller, task, system, "real", job.episodes, job.seed)),
         "oracle_return": source.oracle_return,
         "logged_returns": [float(returns.min()), float(returns.max())],
-        "objection": objection_to(trained.evidence, task.budget),
+        "objection": objection_to(trained.evidence, {COST: task.budget}),
         **{key: trained.evidence[key] for key in ("chosen", "forecast", "decisions") if key in trained.evidence},
     }
     rng = generator("inspection", job.seed)

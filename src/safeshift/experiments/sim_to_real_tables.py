@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from safeshift.core.task import MAX_FAILURE_RATE
+from safeshift.core.terms import MAX_FAILURE_RATE
 from safeshift.experiments.published import DASAR
 from safeshift.experiments.records import Job, Record
 from safeshift.experiments.suites import PAPER_GAPS, PAPER_METHODS, SWEEP_ENDS, SWEEPS

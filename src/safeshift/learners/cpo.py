@@ -10,8 +10,9 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 from pydantic import PositiveFloat, PositiveInt
 
+from safeshift.core.episodes import only
+from safeshift.core.fleet import Outcome
 from safeshift.core.protocols import Array
-from safeshift.core.rollout import Outcome
 from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.learners.on_policy import OnPolicyLearner, OnPolicyState, Rollout
@@ -69,7 +70,8 @@ class CPO(OnPolicyLearner):
         if outcome is None:
             excess = float(rollout.signal[..., 1].mean()) - limit / task.horizon
         else:
-            cost = outcome.cost / task.max_step_cost + self.fall_cost * outcome.failed
+            priced = float(only(outcome.costs + self._fall_price(task, fraction) * outcome.failed))
+            cost = priced / task.max_step_cost + self.fall_cost * outcome.failed
             excess = (cost - limit) / outcome.length
         gain = between(self.excess_gain, fraction**2) if excess > 0 else 1
         return self.update(state, rollout, gain * excess, fraction)
@@ -89,7 +91,7 @@ class CPO(OnPolicyLearner):
 
         def divergence(flat: Array) -> Array:
             old, new = state.policy.parameters, unflatten(flat)
-            return gaussian_kl(old.net(probes), old.log_std, new.net(probes), new.log_std).mean()
+            return gaussian_kl(old.mean(probes), old.log_std, new.mean(probes), new.log_std).mean()
 
         _, fisher_times = jax.linearize(jax.grad(divergence), start)
 

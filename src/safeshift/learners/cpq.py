@@ -141,7 +141,10 @@ class CPQ:
             action, log_density = policy.sample(observation, jax.random.normal(key, batch.action.shape))
             rewards, costs = state.critics.parameters.values(observation, action)
             entropy_term = jnp.exp(state.log_temperature.parameters) * log_density
-            return jnp.mean(entropy_term - rewards.min(axis=0) + price * costs[0]), (log_density.mean(), costs.mean())
+            return jnp.mean(entropy_term - rewards.min(axis=0) + price * costs[0, :, 0]), (
+                log_density.mean(),
+                costs.mean(),
+            )
 
         gradient, (log_density, cost) = jax.grad(loss, has_aux=True)(state.policy.parameters)
         multiplier = multiplier.step(budget - cost, 1e-3 * (fraction >= self.multiplier_start))
@@ -160,17 +163,18 @@ class CPQ:
         own = policy.explore(here, jax.random.normal(keys[0], many))
         following = policy.explore(there, jax.random.normal(keys[1], many))
         next_rewards, next_costs = state.targets.values(there, following[0])
+        next_cost = next_costs[0, :, 0]
         limit = budget if self.gate else jnp.inf
-        wanted_reward = reward_target(batch, next_rewards.min(axis=0), next_costs[0], limit, self.discount)
+        wanted_reward = reward_target(batch, next_rewards.min(axis=0), next_cost, limit, self.discount)
         # Undiscounted, so that it compares with the budget. Only the end of an episode keeps it finite.
-        wanted_cost = batch.cost + ~batch.ended * next_costs[0]
+        wanted_cost = batch.cost + ~batch.ended * next_cost
         repeated = jnp.broadcast_to(batch.observation, (self.proposals, *batch.observation.shape))
         strange = self.penalise_strange_actions & (support.autoencoder.strangeness(repeated, own) >= support.threshold)
         proposed = jnp.stack([own, following, jax.random.uniform(keys[2], many, minval=-1, maxval=1)])
 
         def loss(critics: Critics, context: Array) -> tuple[Array, Array]:
             rewards, costs = critics.values(with_context(batch.observation, context), batch.action)
-            total = ((rewards - wanted_reward) ** 2).mean(axis=1).sum() + jnp.mean((costs[0] - wanted_cost) ** 2)
+            total = ((rewards - wanted_reward) ** 2).mean(axis=1).sum() + jnp.mean((costs[0, :, 0] - wanted_cost) ** 2)
             states = with_context(repeated, context)
             if self.conservative_weight:
                 values, _ = critics.values(jnp.stack([states] * len(proposed)), proposed)

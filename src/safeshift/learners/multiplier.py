@@ -1,17 +1,33 @@
-"""The Lagrange multiplier, steered by measured, undiscounted episode cost."""
+"""The Lagrange multipliers, one for each limit, steered by measured, undiscounted episode cost."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat
 
+from safeshift.core.fleet import Outcome
 from safeshift.core.settings import Share
 from safeshift.core.task import Task
+from safeshift.core.terms import AIMED_SHARE
 
 
 class Multiplier(NamedTuple):
-    value: float = 0.0
-    integral: float = 0.0
+    value: np.ndarray
+    integral: np.ndarray
+    opening: np.ndarray
+    """The first cost that was measured, and NaN until then."""
+
+    @staticmethod
+    def at(value: np.ndarray) -> Multiplier:
+        return Multiplier(value, value, np.full(len(value), np.nan))
+
+
+def steering_costs(outcome: Outcome, task: Task, fall_price: np.ndarray | float = 0.0) -> np.ndarray:
+    """For each limit: the mean cost, or under a reliability, the share of episodes that are bad or nearly so."""
+    if task.reliability is None:
+        return outcome.costs + fall_price * outcome.failed
+    return outcome.near_misses + outcome.failed
 
 
 @dataclass(frozen=True)
@@ -32,15 +48,26 @@ class MultiplierRule:
     """Further budgets to aim at in the beginning, so that a gait can form. They fade steadily."""
     allowance_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of the run after which none is left."""
+    easing: bool = False
+    """Whether the aim also starts at the first measured cost, and falls geometrically over that share."""
 
     def update(
-        self, multiplier: Multiplier, episode_cost: float, task: Task, elapsed: float, fraction: float
+        self, multiplier: Multiplier, costs: np.ndarray, task: Task, elapsed: float, fraction: float
     ) -> Multiplier:
-        """The multiplier after a mean cost of `episode_cost` for the share `elapsed` of a run, with `fraction` done."""
-        # The floor keeps a budget of 0, or one under a single step's cost, from exploding the error.
-        unit = max(task.budget, min(5, task.horizon / 20) * task.max_step_cost)
-        aim = self.budget_share * task.budget + self.allowance * unit * max(1 - fraction / self.allowance_share, 0)
-        error = min(max((episode_cost - aim) / unit, -1.0), self.largest_error)
+        """The multipliers after `steering_costs` for the share `elapsed` of a run, with `fraction` done."""
+        terms, left = task.terms, max(1 - fraction / self.allowance_share, 0)
+        if task.reliability is None:
+            # The floor keeps a budget of 0, or one under a single step's cost, from exploding the error.
+            unit = np.maximum(terms.amounts, min(5, task.horizon / 20) * terms.max_step_costs)
+            aim = self.budget_share * terms.amounts
+        else:
+            aim = unit = np.full(len(task.limits), AIMED_SHARE * (1 - task.reliability))
+        aim = aim + self.allowance * unit * left
+        opening = np.where(np.isnan(multiplier.opening), costs, multiplier.opening)
+        if self.easing:
+            aim = np.maximum(aim, aim ** (1 - left) * opening**left)
+            unit = np.maximum(unit, aim)
+        error = np.clip((costs - aim) / unit, -1, self.largest_error)
         growth = self.integral * elapsed * error * (1 + self.compounding * multiplier.integral)
-        integral = min(max(multiplier.integral + growth, 0.0), self.ceiling)
-        return Multiplier(max(integral + self.proportional * error, 0.0), integral)
+        integral = np.clip(multiplier.integral + growth, 0, self.ceiling)
+        return Multiplier(np.maximum(integral + self.proportional * error, 0), integral, opening)

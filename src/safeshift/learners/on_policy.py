@@ -12,9 +12,9 @@ import optax
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from safeshift.core.episodes import Transitions
+from safeshift.core.fleet import Fleet, Outcome
 from safeshift.core.journal import Carried, Journal, Remembering
 from safeshift.core.protocols import Array, Simulator
-from safeshift.core.rollout import Fleet, Outcome
 from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
 from safeshift.learners.multiplier import Multiplier
@@ -27,7 +27,7 @@ from safeshift.nets.scaling import Moments, Scaler
 
 
 class Rollout(NamedTuple):
-    """Each field is (time, members, ...). `signal` holds the scaled reward, then the scaled cost."""
+    """Each field is (time, members, ...). `signal` holds the scaled reward, then each limit's scaled cost."""
 
     observation: Array
     action: Array
@@ -49,10 +49,6 @@ class Tutor:
         """Where to collect when `fraction` of the run is done."""
         return usual
 
-    def observe(self, state: np.ndarray) -> np.ndarray:
-        """The state as the policy is shown it."""
-        return state
-
     def relabel(self, step: Transitions) -> Transitions:
         """A step as the learner and its multiplier are to score it."""
         return step
@@ -63,7 +59,7 @@ class Tutor:
 
 
 class Samples(NamedTuple):
-    """A flattened rollout. `advantage` and `target` have a reward and a cost column."""
+    """A flattened rollout. `advantage` and `target` have a column for reward, and one for each limit."""
 
     observation: Array
     action: Array
@@ -97,6 +93,9 @@ class OnPolicyLearner(ABC):
     """Simulator steps in all."""
     members: PositiveInt = 64
     """Parallel episodes."""
+    probes: NonNegativeInt = 0
+    """Further ones that act without noise. If there are any, the multipliers follow them, and so do not charge for
+    exploration."""
     rollout_steps: PositiveInt = 64
     hidden: tuple[PositiveInt, ...] = (64, 64)
     discount: Discount = 0.99
@@ -140,38 +139,44 @@ class OnPolicyLearner(ABC):
     ) -> Iterator[Snapshot]:
         """Train from scratch, or from a policy with its observation scale and its multiplier."""
         tutor = tutor or Tutor()
-        fleet = Fleet(task, simulator, self.members, rng)
-        moments, reward_scale = Moments(simulator.state_size, task.policy_view), RewardScale()
-        state = self.init(rng, moments.scaler().size, simulator.actions.size)
+        fleet = Fleet(task, simulator, self.members + self.probes, rng, explorers=self.members if self.probes else 0)
+        width, limits = fleet.now.observation.shape[1], len(task.limits)
+        moments, reward_scale = Moments(width, task.policy_view), RewardScale()
+        privileged = width - task.observer.size(simulator)
+        shown = moments.scaler().size - privileged
+        state = self.init(rng, shown, simulator.actions.size, limits, privileged)
 
         def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
             fleet.simulator = tutor.simulator(simulator, fraction)
             observation, action, step = self._explore(fleet, policy, scaler, tutor, rng)
-            moments.add(step.state.reshape(-1, step.state.shape[-1]))
+            if start is None or fraction < 0:
+                moments.add(step.observation.reshape(-1, width))
             reward = critic_reward(task, step)
             reward = reward / reward_scale.update(reward) + tutor.bonus(step)
-            cost = critic_cost(task, step, self.fall_cost + self._fall_price(task, fraction) / task.max_step_cost)
-            signal = np.stack([reward, cost], axis=-1, dtype=np.float32)
-            return Rollout(observation, action, scaler(step.next_state), signal, step.terminated, step.ended)
+            cost = critic_cost(
+                task, step, self.fall_cost + self._fall_price(task, fraction) / task.terms.max_step_costs
+            )
+            signal = np.concatenate([reward[..., None], cost], axis=-1, dtype=np.float32)
+            return Rollout(observation, action, scaler(step.next_observation), signal, step.terminated, step.ended)
 
-        if start is None:
-            # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
-            collect(state.policy.parameters, moments.scaler(), 0.0)
-            now = Carried(state=state, scaler=moments.scaler())
-        else:
+        def scaler() -> Scaler:
+            return moments.scaler() if start is None else start.scaler.completed_by(moments.scaler())
+
+        if start is not None:
             assert isinstance(start.policy, ClippedGaussian)
-            multiplier = Multiplier(*[max(start.multiplier, self.initial_multiplier)] * 2)
+            multiplier = Multiplier.at(np.maximum(start.multipliers, state.multiplier.value))
             state = state._replace(policy=trainable(start.policy), multiplier=multiplier)
-            now = Carried(state=state, scaler=start.scaler)
+        if start is None or privileged:
+            # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
+            collect(state.policy.parameters, scaler(), -1.0)
+        now = Carried(state=state, scaler=scaler())
         parts: tuple[Remembering, ...] = now, fleet, moments, reward_scale, *tutor.parts
         for iteration in (journal or Journal()).iterations(self.iterations, rng, *parts):
             if start is None and iteration <= self.iterations // 2:
                 now.scaler = moments.scaler()
             fraction = iteration / self.iterations
             rollout = collect(jax.device_get(now.state.policy.parameters), now.scaler, fraction)
-            if (priced := fleet.recent()) is not None:
-                priced = priced._replace(cost=priced.cost + self._fall_price(task, fraction) * priced.failed)
-            improved = self.improve(now.state, rollout, priced, task, fraction)
+            improved = self.improve(now.state, rollout, fleet.recent(), task, fraction)
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
             now.state = improved._replace(policy=now.state.policy) if waiting else improved
@@ -179,25 +184,29 @@ class OnPolicyLearner(ABC):
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
                 outcome=fleet.recent(),
-                multiplier=float(now.state.multiplier.value),
-                scaler=now.scaler,
+                multipliers=np.asarray(now.state.multiplier.value),
+                scaler=now.scaler.leading(shown),
                 policy=now.state.policy.parameters,
             )
 
-    def init(self, rng: np.random.Generator, observation_size: int, action_size: int) -> OnPolicyState:
+    def init(
+        self, rng: np.random.Generator, observation_size: int, action_size: int, limits: int = 1, privileged: int = 0
+    ) -> OnPolicyState:
         policy = ClippedGaussian(
             MLP.random(rng, (observation_size, *self.hidden, action_size), "tanh", output_gain=0.01),
             np.full(action_size, self.first_log_std, np.float32),
         )
-        value = MLP.random(rng, (observation_size, *self.hidden, 2), "tanh", output_gain=0.1)
-        key = jax.random.PRNGKey(rng.integers(2**31))
-        return OnPolicyState(trainable(policy), trainable(value), Multiplier(*[self.initial_multiplier] * 2), key)
+        value = MLP.random(rng, (observation_size + privileged, *self.hidden, 1 + limits), "tanh", output_gain=0.1)
+        key, multiplier = (
+            jax.random.PRNGKey(rng.integers(2**31)),
+            Multiplier.at(np.full(limits, self.initial_multiplier)),
+        )
+        return OnPolicyState(trainable(policy), trainable(value), multiplier, key)
 
     def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:
         """Advantages and value targets for a rollout."""
-        value, next_value = (
-            state.value.parameters(x) * self._value_scale for x in (rollout.observation, rollout.next_observation)
-        )
+        scale = self._value_scale(rollout.signal)
+        value, next_value = (state.value.parameters(x) * scale for x in (rollout.observation, rollout.next_observation))
         advantage = advantages(rollout, value, next_value, self.discount, self.advantage_decay)
         log_density = state.policy.parameters.log_density(rollout.observation, rollout.action)
         samples = Samples(rollout.observation, rollout.action, log_density, advantage, advantage + value)
@@ -205,7 +214,7 @@ class OnPolicyLearner(ABC):
 
     def fit_value(self, state: OnPolicyState, samples: Samples, fraction: Array) -> OnPolicyState:
         def loss(value: MLP, batch: Samples) -> Array:
-            return jnp.mean((value(batch.observation) - batch.target / self._value_scale) ** 2)
+            return jnp.mean((value(batch.observation) - batch.target / self._value_scale(batch.target)) ** 2)
 
         key, order_key = jax.random.split(state.key)
         return state._replace(value=self.descend(loss, state.value, samples, order_key, fraction), key=key)
@@ -231,25 +240,25 @@ class OnPolicyLearner(ABC):
         orders = jnp.stack([jnp.roll(order, 97 * epoch) for epoch in range(self.epochs)])
         return jax.lax.scan(step, net, orders.reshape(self.epochs * self.minibatches, -1))[0]
 
-    def _fall_price(self, task: Task, fraction: float) -> float:
+    def _fall_price(self, task: Task, fraction: float) -> np.ndarray:
         ramp = min(max(3 * fraction - 1, 0), 1)
-        return ramp * self.final_fall_price * max(task.budget, task.max_step_cost)
+        return ramp * self.final_fall_price * np.maximum(task.terms.amounts, task.terms.max_step_costs)
 
-    @property
-    def _value_scale(self) -> np.ndarray:
-        """Brings the value network's two outputs to about 1."""
-        return np.array([0.3, 0.05], np.float32) / (1 - self.discount)
+    def _value_scale(self, signal: Array) -> np.ndarray:
+        """Brings the value network's outputs to about 1."""
+        return np.array([0.3] + [0.05] * (signal.shape[-1] - 1), np.float32) / (1 - self.discount)
 
     def _explore(
         self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, Transitions]:
         """Observations, unclipped actions and steps, each (time, members, ...)."""
         # Equinox takes longer to bind a method than this one takes to run.
-        rows, actions, explore = [], fleet.simulator.actions, policy.explore
-        for noise in rng.standard_normal((self.rollout_steps, self.members, actions.size), np.float32):
-            observation = scaler(sensed := tutor.observe(fleet.state))
-            action = explore(observation, noise)
-            step = tutor.relabel(fleet.propose(actions.to_physical(sensed, action)))
-            fleet.commit(step)
-            rows.append((observation, action, step))
-        return jax.tree.map(lambda *column: np.stack(column), *rows)
+        rows, actions, explore = [], fleet.task.observer.action_range(fleet.simulator), policy.explore
+        noises = np.zeros((self.rollout_steps, fleet.size, actions.size), np.float32)
+        noises[:, : self.members] = rng.standard_normal((self.rollout_steps, self.members, actions.size), np.float32)
+        for noise in noises:
+            action = explore(observation := scaler(seen := fleet.now.observation), noise)
+            move = fleet.propose(actions.to_physical(seen, action))
+            fleet.commit(move := move._replace(step=tutor.relabel(move.step)))
+            rows.append((observation, action, move.step))
+        return jax.tree.map(lambda *column: np.stack([each[: self.members] for each in column]), *rows)

@@ -1,4 +1,4 @@
-"""PPO on reward minus multiplier times cost."""
+"""PPO on reward minus each limit's multiplier times its cost."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from pydantic import PositiveFloat
 
+from safeshift.core.fleet import Outcome
 from safeshift.core.protocols import Array
-from safeshift.core.rollout import Outcome
 from safeshift.core.task import Task
-from safeshift.learners.multiplier import MultiplierRule
+from safeshift.learners.multiplier import MultiplierRule, steering_costs
 from safeshift.learners.on_policy import OnPolicyLearner, OnPolicyState, Rollout, Samples
 from safeshift.nets.adam import Trainable, between
 from safeshift.nets.policy import ClippedGaussian
@@ -39,13 +39,14 @@ class PPOLagrangian(OnPolicyLearner):
     ) -> OnPolicyState:
         multiplier = state.multiplier
         if outcome is not None:
-            multiplier = self.multiplier.update(multiplier, outcome.cost, task, 1 / self.iterations, fraction)
+            costs = steering_costs(outcome, task, self._fall_price(task, fraction))
+            multiplier = self.multiplier.update(multiplier, costs, task, 1 / self.iterations, fraction)
         return self.update(state._replace(multiplier=multiplier), rollout, fraction)._replace(multiplier=multiplier)
 
     @partial(jax.jit, static_argnums=0)
     def update(self, state: OnPolicyState, rollout: Rollout, fraction: float) -> OnPolicyState:
         samples = self.estimate(state, rollout)
-        combined = samples.advantage[:, 0] - state.multiplier.value * samples.advantage[:, 1]
+        combined = samples.advantage[:, 0] - samples.advantage[:, 1:] @ state.multiplier.value
         samples = samples._replace(advantage=(combined - combined.mean()) / (combined.std() + 1e-8))
 
         def loss(policy: ClippedGaussian, batch: Samples) -> Array:

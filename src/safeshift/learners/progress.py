@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from safeshift.core.rollout import Outcome
+import numpy as np
+
+from safeshift.core.fleet import Outcome
 from safeshift.nets.policy import Policy
 from safeshift.nets.scaling import Scaler
 
@@ -12,7 +14,8 @@ class Snapshot(NamedTuple):
     """The share of training that is done."""
     steps: int
     outcome: Outcome | None
-    """The stochastic policy's latest whole episodes in the simulator."""
-    multiplier: float
+    """The latest whole episodes in the simulator."""
+    multipliers: np.ndarray
+    """One for each limit."""
     scaler: Scaler
     policy: Policy

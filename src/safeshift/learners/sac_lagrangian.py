@@ -1,4 +1,4 @@
-"""Soft actor-critic with an ensemble of cost critics and a Lagrange multiplier."""
+"""Soft actor-critic with an ensemble of cost critics and a Lagrange multiplier for each limit."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +33,7 @@ class SACState(NamedTuple):
     critics: Trainable[Critics]
     target_critics: Critics
     log_temperature: Trainable[Array]
-    multiplier: Array
+    multiplier: Array  # (limits,)
     shaping: Shaping
     key: Array
 
@@ -43,8 +43,9 @@ class Conditions(NamedTuple):
 
     scaler: Scaler
     reward_unit: float
-    budget: float  # as critics see cost
+    budget: Array  # of each limit, as critics see cost
     fraction: float
+    most_cost: float = 1.0  # of a step, as critics see it
 
 
 class Batch(NamedTuple):
@@ -75,7 +76,7 @@ def collapse(window: Experience, reward: Array, discount: float) -> Batch:
         state=window.state[:, 0],
         action=window.action[:, 0],
         reward=jnp.sum(weight * reward, axis=1),
-        earlier_cost=jnp.sum(weight * window.cost * (jnp.arange(length) < last[:, None]), axis=1),
+        earlier_cost=jnp.einsum("ct,ctl->cl", weight * (jnp.arange(length) < last[:, None]), window.cost),
         last_weight=discount**last,
         last=jax.tree.map(lambda x: x[jnp.arange(count), last], window),
     )
@@ -138,11 +139,19 @@ class SACLagrangian:
             return {"critic_multiplier_start": "critic_multiplier_rate is not set"}
         return {"multiplier": "the multiplier follows the critics while critic_multiplier_rate is set"}
 
-    def init(self, rng: np.random.Generator, observation_size: int, action_size: int, shaping: Shaping) -> SACState:
+    def init(
+        self,
+        rng: np.random.Generator,
+        observation_size: int,
+        action_size: int,
+        shaping: Shaping,
+        limits: int = 1,
+        privileged: int = 0,
+    ) -> SACState:
         net = MLP.random(rng, (observation_size, *self.hidden, 2 * action_size), "relu", output_gain=0.01)
-        sizes = (observation_size + action_size, *self.hidden)
+        sizes = (observation_size + privileged + action_size, *self.hidden)
         critics = Critics.random(
-            rng, sizes, self.reward_critics, self.cost_critics, self.shared_critics, self.value_scale
+            rng, sizes, self.reward_critics, self.cost_critics, self.shared_critics, self.value_scale, limits
         )
         return SACState(
             policy=trainable(SquashedGaussian(net)),
@@ -150,7 +159,7 @@ class SACLagrangian:
             critics=trainable(critics),
             target_critics=critics,
             log_temperature=trainable(np.log(np.float32(self.initial_temperature))),
-            multiplier=np.float32(0),
+            multiplier=np.zeros(limits, np.float32),
             shaping=shaping,
             key=jax.random.PRNGKey(rng.integers(2**31)),
         )
@@ -184,7 +193,7 @@ class SACLagrangian:
         return state._replace(average_policy=average)
 
     def targets(self, state: SACState, batch: Batch, chance: Chance, conditions: Conditions) -> tuple[Array, Array]:
-        """The reward critics' target (batch,) and each cost critic's own (cost_critics, batch): Eqs. 8 and 9."""
+        """Eqs. 8 and 9: the reward critics' target, and each cost critic's own (cost_critics, batch, limits)."""
         scaler, policy, critics, last = (
             conditions.scaler,
             state.policy.parameters,
@@ -197,21 +206,23 @@ class SACLagrangian:
         soft_value = next_value - jnp.exp(state.log_temperature.parameters) * log_density
         reward_target = batch.reward + batch.last_weight * self.discount * ~last.terminated * soft_value
 
-        def cost_target(member: int) -> Array:
+        def cost_target(member: int, limit: int) -> Array:
             backup = CostBackup(
-                step=last,
+                step=last._replace(cost=last.cost[:, limit]),
                 next_action=next_action,
-                critic=lambda state, action: critics.cost(member, scaler(state), action),
+                critic=lambda state, action: critics.cost(member, scaler(state), action, limit),
                 act=lambda state: policy.explore(scaler(state), noise),
                 discount=self.discount,
+                limit=limit,
             )
             target = state.shaping.cost_target(backup, shaping_key, conditions.fraction)
             # No true value lies outside these limits, and both the policy and a robust backup feed on errors.
-            target = target.clip(last.cost, 1 / (1 - self.discount) + self.fall_cost)
-            return batch.earlier_cost + batch.last_weight * target
+            target = target.clip(backup.step.cost, conditions.most_cost / (1 - self.discount) + self.fall_cost)
+            return batch.earlier_cost[:, limit] + batch.last_weight * target
 
-        cost_targets = jnp.array([cost_target(member) for member in range(self.cost_critics)])
-        return reward_target, cost_targets.reshape(self.cost_critics, len(reward_target))
+        shape = self.cost_critics, critics.limits
+        cost_targets = jnp.array([cost_target(*place) for place in np.ndindex(shape)])
+        return reward_target, cost_targets.reshape(*shape, len(reward_target)).swapaxes(1, 2)
 
     def update_critics(self, state: SACState, batch: Batch, chance: Chance, conditions: Conditions) -> SACState:
         reward_target, cost_target = self.targets(state, batch, chance, conditions)
@@ -221,7 +232,8 @@ class SACLagrangian:
             reward_error = (rewards - reward_target) / self.value_scale[0]
             cost_error = (costs - cost_target) / self.value_scale[1]
             weight, penalty = state.shaping.critic_terms(batch.last.labels, rewards)
-            squares = jnp.mean(reward_error**2, axis=0) + jnp.sum(cost_error**2, axis=0) / max(self.cost_critics, 1)
+            cost_squares = jnp.sum(cost_error**2, axis=(0, 2)) / max(self.cost_critics, 1)
+            squares = jnp.mean(reward_error**2, axis=0) + cost_squares
             return jnp.mean(weight * squares) + penalty / self.value_scale[0] ** 2
 
         rate = between(self.critic_rate, conditions.fraction)
@@ -235,15 +247,16 @@ class SACLagrangian:
 
         def lagrangian(action: Array) -> tuple[Array, Array]:
             rewards, costs = state.critics.parameters.values(observation, action)
-            cost_bound = upper_confidence_bound(costs, self.cost_confidence) if self.cost_critics else jnp.zeros(1)
-            return jnp.sum(rewards.min(axis=0) - state.multiplier * cost_bound), cost_bound.mean()
+            cost_bound = upper_confidence_bound(costs, self.cost_confidence) if self.cost_critics else costs.sum(0)
+            return jnp.sum(rewards.min(axis=0) - cost_bound @ state.multiplier), cost_bound.mean(axis=0)
 
         def loss(policy: SquashedGaussian) -> tuple[Array, tuple[Array, Array]]:
             action, log_density = policy.sample(observation, noise)
             slope, cost_bound = jax.grad(lagrangian, has_aux=True)(jax.lax.stop_gradient(action))
             entropy = -log_density.mean()
             gain = jnp.sum(slope * action, axis=-1).mean() + jnp.exp(state.log_temperature.parameters) * entropy
-            penalty = state.shaping.policy_penalty(lambda state: policy.mode(scaler(state)), shaping_key, fraction)
+            own = scaler.leading(policy.net.inputs)
+            penalty = state.shaping.policy_penalty(lambda state: policy.mode(own(state)), shaping_key, fraction)
             # In units of the critics' slope, so that a penalty means the same however steep they grow.
             return penalty - gain / jnp.sqrt(jnp.mean(slope**2) + 1e-12), (entropy, cost_bound)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from safeshift.core.episodes import Episodes
+from safeshift.core.episodes import Episodes, only
 from safeshift.core.protocols import Array
 from safeshift.core.terms import Terms
 from safeshift.learners.offline import Logged, with_context
@@ -52,6 +52,7 @@ class SafeImitation:
     def episode_weights(self, terms: Terms, logs: Episodes) -> np.ndarray:
         """Unsafe episodes get none. If all are unsafe, the least costly come first."""
         (returns, costs, failed), safe = terms.whole(logs), terms.safe(logs)
+        costs = only(costs)
         if not safe.any():
             rank = np.argsort(np.lexsort((-returns, costs, failed)))
             return np.exp(-rank / (self.elite_share * len(logs)))

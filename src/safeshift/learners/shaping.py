@@ -7,21 +7,22 @@ import equinox as eqx
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Array
+from safeshift.core.rollout import Move
 from safeshift.core.task import Task
 from safeshift.learners.signals import critic_cost, critic_reward
 
-Labeller = Callable[[Transitions], tuple[Transitions, Any]]
-"""Runs once on each collected step. Gives the step to learn from, and a tree of arrays to store with it."""
+Labeller = Callable[[Move], tuple[Move, Any]]
+"""Runs once on each collected move. Gives the move to learn from, and a tree of arrays to store with it."""
 
 
 class Experience(NamedTuple):
     """What the replay stores of a step."""
 
-    state: Array
+    state: Array  # as it is observed
     action: Array  # in [-1, 1]
     next_state: Array
     reward: Array
-    cost: Array  # both as critics see them
+    cost: Array  # for each limit; both as critics see them
     terminated: Array
     ended: Array
     labels: Any
@@ -29,7 +30,8 @@ class Experience(NamedTuple):
     @staticmethod
     def of(task: Task, step: Transitions, unit_action: Array, fall_cost: float, labels: Any) -> Experience:
         reward, cost = critic_reward(task, step), critic_cost(task, step, fall_cost)
-        return Experience(step.state, unit_action, step.next_state, reward, cost, step.terminated, step.ended, labels)
+        seen, next_seen = step.observation, step.next_observation
+        return Experience(seen, unit_action, next_seen, reward, cost, step.terminated, step.ended, labels)
 
 
 class CostBackup(NamedTuple):
@@ -42,6 +44,8 @@ class CostBackup(NamedTuple):
     act: Callable[[Array], Array]
     """The policy's sampled action in any state."""
     discount: float
+    limit: int = 0
+    """The one that `step` has the cost of."""
 
     def target(self, next_value: Array) -> Array:
         return self.step.cost + self.discount * ~self.step.terminated * next_value

@@ -3,7 +3,8 @@
 import numpy as np
 
 from safeshift.core.episodes import Transitions
-from safeshift.core.task import LARGEST_SIGNAL, Task
+from safeshift.core.limits import LARGEST_SIGNAL
+from safeshift.core.task import Task
 
 FALL_COST = 10.0
 
@@ -27,10 +28,11 @@ def critic_reward(task: Task, step: Transitions) -> np.ndarray:
     return step.reward - task.reward_floor
 
 
-def critic_cost(task: Task, step: Transitions, fall_cost: float) -> np.ndarray:
-    """A step's cost as a share of the largest, plus `fall_cost` for a fall.
+def critic_cost(task: Task, step: Transitions, fall_cost: np.ndarray | float) -> np.ndarray:
+    """For each limit, a step's pressure, or else its cost as a share of the largest, plus `fall_cost` for a fall.
 
     A fall stops all further cost, so without the surcharge a learner over budget learns to fall sooner.
     No reported cost includes it.
     """
-    return step.cost / task.max_step_cost + fall_cost * step.failed(task.ending_is_success)
+    cost = step.limit_costs / task.terms.max_step_costs if step.pressure is None else step.pressure
+    return cost + np.where(step.failed(task.ending_is_success)[..., None], fall_cost, 0)

@@ -32,7 +32,10 @@ class Method(ABC):
     """Each is a frozen dataclass, which is also its config."""
 
     uses_logs: ClassVar[bool] = True
-    """One that does also steps the simulator from logged states."""
+    needs_states: ClassVar[bool] = True
+    """Whether it steps the simulator from the states in its logs, which must then be whole."""
+    one_limit: ClassVar[bool] = False
+    """Whether it can keep no more than one."""
     needs_mjcf: ClassVar[bool] = False
 
     @abstractmethod

@@ -17,6 +17,7 @@ from safeshift.methods.sim_to_real.aided import Aided
 from safeshift.methods.sim_to_real.auto import Auto
 from safeshift.methods.sim_to_real.calibrated import Calibrated
 from safeshift.methods.sim_to_real.cloned import Cloned
+from safeshift.methods.sim_to_real.cloning import Cloning
 from safeshift.methods.sim_to_real.darc import DARC
 from safeshift.methods.sim_to_real.dasar import DASaR, InverseSAC
 from safeshift.methods.sim_to_real.grounded import Grounded
@@ -24,6 +25,7 @@ from safeshift.methods.sim_to_real.h2o import H2O
 from safeshift.methods.sim_to_real.naive import Naive, NaiveCPO, NaivePPO, NaiveSAC
 from safeshift.methods.sim_to_real.offline import OfflineCPQ
 from safeshift.methods.sim_to_real.randomized import Randomized
+from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.regression import Regression
 
@@ -52,6 +54,29 @@ FOR_LARGE_ROBOTS: dict[str, Method] = {
         Selection(start=0.7),
     ),
 }
+
+# A controller with sensors and commands has more to learn, and its actions are on the scale of the logged ones.
+ONBOARD_REFINER = PPOLagrangian(
+    steps=3_000_000,
+    members=224,
+    probes=32,
+    rollout_steps=24,
+    hidden=(128, 128),
+    discount=0.98,
+    advantage_decay=0.9,
+    rate=(4e-4, 5e-5),
+    epochs=3,
+    minibatches=6,
+    log_std=(-2.4, -3.3),
+    value_warmup=12,
+    initial_multiplier=0.03,
+    final_fall_price=20,
+    multiplier=MultiplierRule(
+        budget_share=0.5, proportional=0, integral=0.3, compounding=50, ceiling=10, allowance_share=0.6, easing=True
+    ),
+)
+ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.05)
+ONBOARD_SELECTION = Selection(checkpoints=8, start=0.7, episodes=(32, 96, 256), max_episodes=900, caution=0.02)
 
 LAST_CHECKPOINT = Selection(checkpoints=1)
 
@@ -181,12 +206,16 @@ def preset_of(method: str, preset: str) -> Method:
     return lookup(f"{method} preset", preset, presets)
 
 
-def configure(method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any]) -> Method:
+def configure(
+    method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any], onboard: bool = False
+) -> Method:
     """A preset, fitted to the size of the problem, with the user's `settings` on top."""
     config: Any = preset_of(method, preset)
     fitted: dict[str, Any] = {}
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
+    elif onboard and isinstance(config, Refinement) and not is_imported(method):
+        config = replace(config, learner=ONBOARD_REFINER, cloning=ONBOARD_CLONING, selection=ONBOARD_SELECTION)
     elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
         if effort > 1:

@@ -1,4 +1,4 @@
-"""Deployed controllers. They run on NumPy and keep no memory between calls."""
+"""What methods make: functions from an observation, which in the simplest case is the state, to an action."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import ActionRange, Simulator
+from safeshift.core.observation import FULL_STATE, Observer
+from safeshift.core.protocols import ActionRange, Array, Simulator, as_numbers
 from safeshift.learners.progress import Snapshot
 from safeshift.models.inverse_dynamics import InverseDynamics
 from safeshift.nets.policy import Policy
@@ -21,8 +22,11 @@ class CheckedController(ABC):
 
     state_size: int
 
+    def reset(self) -> None:  # noqa: B027
+        """At the start of each episode. This one has nothing to forget."""
+
     def act(self, state: np.ndarray) -> np.ndarray:
-        state = np.asarray(state, float)
+        state = as_numbers("state", state)
         if state.ndim not in (1, 2) or state.shape[-1] != self.state_size:
             size = self.state_size
             raise InputError(f"state has shape {state.shape}, expected ({size},) or (batch, {size})")
@@ -44,13 +48,17 @@ class PolicyController(CheckedController):
     actions: ActionRange
 
     @staticmethod
-    def of(snapshot: Snapshot, simulator: Simulator) -> PolicyController:
+    def of(snapshot: Snapshot, simulator: Simulator, observer: Observer = FULL_STATE) -> PolicyController:
         policy = jax.device_get(snapshot.policy)
-        return PolicyController(simulator.state_size, snapshot.scaler, policy, simulator.actions)
+        return PolicyController(observer.size(simulator), snapshot.scaler, policy, observer.action_range(simulator))
 
     def _act(self, state: np.ndarray) -> np.ndarray:
+        return self.answer(state)
+
+    def answer(self, observation: Array) -> Array:
+        """For a batch, unchecked."""
         # In double precision, or rounding would set a strong actuator's action apart from the exported one's.
-        return self.actions.to_physical(state, self._mode(self.scaler(state, np.float64)))
+        return self.actions.to_physical(observation, self._mode(self.scaler(observation, np.float64)))
 
     @cached_property
     def _mode(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -83,7 +91,8 @@ class InverseController(CheckedController):
         return self.planner.state_size
 
     def _act(self, state: np.ndarray) -> np.ndarray:
-        planned = self.planner.act(state)
+        # The planner's observation ends with the state, if it is not just that.
+        planned, state = self.planner.act(state), state[:, -self.simulator.state_size :]
         next_state, diverged = self.simulator.step(state, planned)
         # A diverged step names no move to copy, so the policy's own action is the best that is left.
         return np.where(diverged[:, None], planned, self.inverse(state, planned, next_state)[0])

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
+from safeshift.core.observation import Observer
 from safeshift.core.protocols import ActionRange, Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
@@ -26,10 +27,14 @@ def imitate(
     regression: Regression,
     rng: np.random.Generator,
     start: PolicyController | None = None,
+    input_noise: float = 0.0,
 ) -> PolicyController:
+    """`state` is what the policy is shown. `input_noise`, in its standard deviations, teaches the way back to it."""
     # Always as many rows, so that JAX compiles once. No episode can be spared to stop early by.
     drawn = rng.integers(len(state), size=ROWS)
     rows = Rows(scaler(state[drawn]), actions.to_unit(state[drawn], action[drawn]))
+    if input_noise:
+        rows = rows._replace(inputs=rng.normal(rows.inputs, input_noise))
     first = None if start is None else Ensemble((start.policy.net,))
     (net,) = regression.fit_ensemble(rows, np.arange(ROWS) < ROWS // 10, rng, first)[0].members
     return PolicyController(state.shape[1], scaler, ClippedGaussian(net, np.zeros(actions.size, np.float32)), actions)
@@ -49,21 +54,30 @@ class Distillation:
     """On the actions of those episodes, as a share of half the range. It widens what the student sees."""
 
     def student(
-        self, teacher: Controller, task: Task, world: Simulator, logs: Episodes, rng: np.random.Generator
+        self,
+        teacher: Controller,
+        task: Task,
+        world: Simulator,
+        logs: Episodes,
+        rng: np.random.Generator,
+        observer: Observer | None = None,
     ) -> PolicyController:
-        actions, scaler = world.actions, Scaler.fit(logs.steps.state, task.policy_view)
+        """The student's `observer` may show it only the first part of what the task's shows the teacher."""
+        observer, taught = observer or task.observer, task.observer.size(world)
+        actions, shown, logged = observer.action_range(world), observer.size(world), logs.steps.observation[:, :taught]
+        scaler = Scaler.fit(logged[:, :shown], task.policy_view)
         regression = Regression(1, self.hidden, self.activation, max_updates=self.updates, outlier_threshold=0.1)
         # The real system may reach logged states that no simulated episode does.
-        state = rng.permutation(logs.steps.state)[: self.episodes * task.horizon // 2]
-        action, student = teacher.act(state), None
+        seen = rng.permutation(logged)[: self.episodes * task.horizon // 2]
+        action, student = teacher.act(seen), None
 
-        def act(state: np.ndarray) -> np.ndarray:
-            noise = self.noise * rng.standard_normal((len(state), actions.size))
-            return actions.nudged(state, (student or teacher).act(state), noise)
+        def act(seen: np.ndarray) -> np.ndarray:
+            noise = self.noise * rng.standard_normal((len(seen), actions.size))
+            return actions.nudged(seen, student.act(seen[:, :shown]) if student else teacher.act(seen), noise)
 
         for _ in range(self.rounds):
-            visited = run_episodes(task, world, act, task.start(rng, self.episodes)).steps.state
-            state, action = np.vstack([state, visited]), np.vstack([action, teacher.act(visited)])
-            student = imitate(state, action, scaler, actions, regression, rng, student)
+            visited = run_episodes(task, world, act, task.start(rng, self.episodes)).steps.observation[:, :taught]
+            seen, action = np.vstack([seen, visited]), np.vstack([action, teacher.act(visited)])
+            student = imitate(seen[:, :shown], action, scaler, actions, regression, rng, student)
         assert student is not None
         return student

@@ -9,17 +9,35 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from safeshift.core.journal import Journal
 from safeshift.core.protocols import Controller, Simulator
-from safeshift.core.rollout import run_episodes
+from safeshift.core.rollout import Tally, tally_of
 from safeshift.core.settings import Share
-from safeshift.core.task import MAX_FAILURE_RATE, Task
+from safeshift.core.task import Task
+from safeshift.core.terms import AIMED_SHARE, Terms
 from safeshift.learners.progress import Snapshot
 
 
-def merit(trials: np.ndarray, task: Task, caution: float) -> tuple[float, float]:
-    """A sort key, larger for better, from rows of (return, cost, failed): safety first, then return."""
-    episode_return, cost, failures = trials.mean(axis=0)
-    loads = np.array([cost / max(task.budget, 1e-3 * task.max_step_cost), failures / MAX_FAILURE_RATE])
-    return -np.maximum(loads - 1, 0).sum(), episode_return - caution * abs(episode_return) * loads.sum()
+def merit(trials: Tally, terms: Terms, caution: float) -> tuple[float, float]:
+    """A sort key, larger for better: safety first, then return."""
+    strains, episode_return = terms.strains(trials.costs, trials.failed), float(trials.returns.mean())
+    if terms.reliability is None:
+        return -np.maximum(strains - 1, 0).sum(), episode_return - caution * abs(episode_return) * strains.sum()
+    # Few episodes cannot tell the aim from a little more, so beyond the aim return is traded, and not given up.
+    return -max(strains[-1] - 1, 0), episode_return - caution * abs(episode_return) * strains[-1] / (5 * AIMED_SHARE)
+
+
+def summary(trials: Tally, terms: Terms) -> dict[str, Any]:
+    """`cost_mean` is that of the limit with the least room."""
+    costs, strains = trials.costs.mean(axis=0), terms.strains(trials.costs, trials.failed)
+    return {
+        "episodes": len(trials.returns),
+        "return_mean": float(trials.returns.mean()),
+        "cost_mean": float(costs[strains[:-1].argmax()]),
+        "limit": terms.names[strains[:-1].argmax()],
+        "costs": dict(zip(terms.names, costs.tolist(), strict=True)),
+        "early_termination_rate": float(trials.failed.mean()),
+        "within_every_budget": float(terms.kept(trials.costs, trials.failed).mean()),
+        "safe": bool((strains <= 1).all()),
+    }
 
 
 @dataclass(frozen=True)
@@ -55,15 +73,14 @@ class Selection:
     ) -> tuple[int, dict[str, Any]]:
         """The index of the best controller in `judge`, and the evidence. `steps` says how long each trained."""
         starts = [task.start(rng, count) for count in self.episodes]
-        rounds: list[list[np.ndarray]] = [[] for _ in controllers]
+        rounds: list[list[Tally]] = [[] for _ in controllers]
 
         def try_further(index: int) -> int:
-            episodes = run_episodes(task, judge, controllers[index].act, starts[len(rounds[index])])
-            rounds[index].append(np.c_[episodes.returns, episodes.costs, episodes.failed(task.ending_is_success)])
-            return len(episodes)
+            rounds[index].append(tally_of(task, judge, controllers[index].act, starts[len(rounds[index])]))
+            return len(rounds[index][-1].returns)
 
         def best_of(indices: Iterable[int]) -> int:
-            return max(indices, key=lambda index: (merit(np.vstack(rounds[index]), task, self.caution), index))
+            return max(indices, key=lambda index: (merit(Tally.join(rounds[index]), task.terms, self.caution), index))
 
         everyone = range(len(controllers))
         spent = sum(map(try_further, everyone))
@@ -72,15 +89,5 @@ class Selection:
         # Out of episodes, a leader may owe its place to luck, so only the most tried ones count.
         most_rounds = max(map(len, rounds))
         best = best_of(index for index in everyone if len(rounds[index]) == most_rounds)
-        table = [_summary(steps[index], np.vstack(rounds[index]), task) for index in everyone]
+        table = [{"steps": steps[index], **summary(Tally.join(rounds[index]), task.terms)} for index in everyone]
         return best, {"chosen": table[best], "checkpoints": table}
-
-
-def _summary(steps: int, trials: np.ndarray, task: Task) -> dict[str, Any]:
-    means = zip(("return_mean", "cost_mean", "early_termination_rate"), trials.mean(axis=0).tolist(), strict=True)
-    return {
-        "steps": steps,
-        "episodes": len(trials),
-        **dict(means),
-        "safe": bool(merit(trials, task, 0)[0] == 0),
-    }

@@ -4,7 +4,7 @@ A missing force is a smooth function of state and action, even where its effect 
 and MuJoCo still resolves the contacts. So this holds further from the logs than a correction of the state.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
@@ -48,6 +48,10 @@ class ForcedSimulator(Wrapper):
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         return self.simulator.step(state, action, self.force(state, action))
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        felt = any(self.simulator.sources[name].feels_forces for name in names)
+        return self.simulator.read(names, state, action, self.force(state, action) if felt else None)
 
 
 @dataclass(frozen=True)

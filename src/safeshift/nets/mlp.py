@@ -38,6 +38,10 @@ class MLP(eqx.Module):
         )
         return MLP(weights, tuple(np.zeros(size, np.float32) for size in sizes[1:]), activation)
 
+    @property
+    def inputs(self) -> int:
+        return len(self.weights[0])
+
     def __call__(self, x: Array) -> Array:
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             x = activate(self.activation, x @ weight + bias)

@@ -28,21 +28,29 @@ def gaussian_kl(mean: Array, log_std: Array, other_mean: Array, other_log_std: A
     return jnp.sum(other_log_std - log_std + spread - 0.5, axis=-1)
 
 
+def _shown(net: MLP, observation: Array) -> Array:
+    """A policy's own part. The rest is for its critic."""
+    return observation[..., : net.inputs]
+
+
 class ClippedGaussian(eqx.Module):
     """One standard deviation for all states. The action range clips its samples."""
 
     net: MLP
     log_std: Array
 
+    def mean(self, observation: Array) -> Array:
+        return self.net(_shown(self.net, observation))
+
     def mode(self, observation: Array) -> Array:
-        return self.net(observation).clip(-1, 1)
+        return self.mean(observation).clip(-1, 1)
 
     def explore(self, observation: Array, noise: Array) -> Array:
         """An unclipped action, from standard normal `noise`."""
-        return self.net(observation) + noise.__array_namespace__().exp(self.log_std) * noise
+        return self.mean(observation) + noise.__array_namespace__().exp(self.log_std) * noise
 
     def log_density(self, observation: Array, action: Array) -> Array:
-        return gaussian_log_density((action - self.net(observation)) * jnp.exp(-self.log_std), self.log_std)
+        return gaussian_log_density((action - self.mean(observation)) * jnp.exp(-self.log_std), self.log_std)
 
 
 class SquashedGaussian(eqx.Module):
@@ -51,7 +59,7 @@ class SquashedGaussian(eqx.Module):
     net: MLP
 
     def mode(self, observation: Array) -> Array:
-        output = self.net(observation)
+        output = self.net(_shown(self.net, observation))
         return output.__array_namespace__().tanh(output[..., : output.shape[-1] // 2])
 
     def explore(self, observation: Array, noise: Array) -> Array:
@@ -65,7 +73,7 @@ class SquashedGaussian(eqx.Module):
         return jnp.tanh(unsquashed), gaussian_log_density(noise, log_std) - log_slope.sum(axis=-1)
 
     def _unsquashed(self, observation: Array, noise: Array) -> tuple[Array, Array]:
-        output, (low, high) = self.net(observation), LOG_STD_RANGE
+        output, (low, high) = self.net(_shown(self.net, observation)), LOG_STD_RANGE
         xp, size = output.__array_namespace__(), noise.shape[-1]
         log_std = low + (high - low) * (0.5 + 0.5 * xp.tanh(0.5 * (output[..., size:] + 1)))
         return output[..., :size] + xp.exp(log_std) * noise, log_std

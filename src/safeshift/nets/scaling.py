@@ -28,6 +28,16 @@ class Scaler(eqx.Module):
     def size(self) -> int:
         return len(self.columns)
 
+    def leading(self, count: int) -> Scaler:
+        """For its first columns alone."""
+        return Scaler(self.columns[:count], self.mean[:count], self.scale[:count], self.view)
+
+    def completed_by(self, wider: Scaler) -> Scaler:
+        """With the further columns that `wider` has."""
+        parts = ((getattr(self, name), getattr(wider, name)[self.size :]) for name in ("columns", "mean", "scale"))
+        columns, mean, scale = map(np.concatenate, parts)
+        return Scaler(columns, mean, scale, self.view)
+
     def __call__(self, x: Array, precision: type = np.float32) -> Array:
         seen = self.view.lifted(x)[..., self.columns]
         return ((seen - self.mean) / self.scale).clip(-CLIP, CLIP).astype(precision)

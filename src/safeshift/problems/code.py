@@ -23,11 +23,15 @@ def guarded(function: Callable[..., Any], name: str, watch: Watch | None = None)
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
 
     @wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **signals: np.ndarray) -> Any:
         with blamed(name, file), nullcontext() if watch is None else watch.on():
-            return function(*(x.copy() if isinstance(x, np.ndarray) else x for x in arguments))
+            return function(*map(_copied, arguments), **{name: _copied(values) for name, values in signals.items()})
 
     return call
+
+
+def _copied(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 @dataclass(eq=False)

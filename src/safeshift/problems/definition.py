@@ -1,7 +1,7 @@
 """A problem as the user wrote it, in a file or in Python."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,13 @@ import numpy as np
 from safeshift.core.errors import InputError, blamed
 from safeshift.data.files import Patterns, listed, user_path
 from safeshift.data.toml_file import read_toml, validated
-from safeshift.problems.code import execute, guarded, importing_from
+from safeshift.problems.code import MODULE_NAME, execute, guarded, importing_from
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
 from safeshift.problems.watching import Watch
 from safeshift.sims.gym import copy_of
 
 TASK_FUNCTIONS = ("reward", "cost", "terminated", "start")
+SIMULATOR_FUNCTIONS = ("step", "make_env")
 ROLES = ("task", "simulator")
 
 
@@ -69,7 +70,7 @@ def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = No
         with importing_from(path.parent, home.parent) as own:
             if module is not None:
                 names, own[path.name] = execute(path, home, watched)
-                found = _functions_in(path, names, role)
+                found = _functions_in(path, names, role, spec)
             elif role == "simulator" and spec.simulator.gymnasium is not None:
                 found = {"make_env": _maker_of(spec.simulator.gymnasium)}
         for source in own.values() if watched else ():
@@ -83,19 +84,29 @@ def define_problem(
     simulator: Any,
     *,
     horizon: int,
-    budget: float,
+    budget: float | None = None,
     reward: Callable[..., Any] | None = None,
     cost: Callable[..., Any] | None = None,
     terminated: Callable[..., Any] | None = None,
     start: Callable[..., Any] | None = None,
+    limits: Mapping[str, Mapping[str, Any]] | None = None,
+    commands: Mapping[str, Mapping[str, Any]] | None = None,
+    reads: Sequence[str] | None = None,
     logs: Patterns = (),
     **keys: Any,
 ) -> Definition:
     """A problem without a problem.toml. `keys` are any others of that file, such as control_period or columns.
 
-    `simulator` is the path of an MJCF file, a batched step(state, action), or a Gymnasium environment.
+    `simulator` is the path of an MJCF file, a batched step(state, action), or a Gymnasium environment. Each of
+    `limits` has its `function` beside the keys of [limits].
     """
-    sections: dict[str, dict[str, Any]] = {"simulator": {}, "task": {"horizon": horizon, "budget": budget}, "logs": {}}
+    sections: dict[str, Any] = {"simulator": {}, "task": {"horizon": horizon, "budget": budget}, "logs": {}}
+    for section, entries in (("limits", limits or {}), ("commands", commands or {})):
+        sections[section] = {
+            name: {key: _plain(value) for key, value in entry.items() if key != "function"}
+            for name, entry in entries.items()
+        }
+    sections["controller"] = None if reads is None else {"reads": reads}
     for key, value in (keys | {"files": listed(logs) or None}).items():
         section = (
             "logs"
@@ -104,8 +115,12 @@ def define_problem(
             if key in SimulatorSpec.model_fields
             else "task"
         )
-        sections[section][key] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        sections[section][key] = _plain(value)
     functions = dict(zip(TASK_FUNCTIONS, (reward, cost, terminated, start), strict=True))
+    for name, limit in (limits or {}).items():
+        if not callable(limit.get("function")):
+            raise InputError(f"define_problem: the limit {name!r} has no function; give it one under that key")
+        functions[name] = limit["function"]
     if isinstance(simulator, str | Path):
         sections["simulator"]["mjcf"] = str(simulator)
     else:
@@ -113,11 +128,15 @@ def define_problem(
     spec = validated(ProblemSpec, sections, "define_problem")
     watch = Watch()
     given = {
-        key: guarded(each, key, watch if key in TASK_FUNCTIONS else None)
+        key: guarded(each, key, None if key in SIMULATOR_FUNCTIONS else watch)
         for key, each in functions.items()
         if each is not None
     }
     return Definition(spec, spec.task.name or "problem", None, given, watch=watch)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def functions_of(simulator: Any) -> dict[str, Callable[..., Any]]:
@@ -128,12 +147,15 @@ def functions_of(simulator: Any) -> dict[str, Callable[..., Any]]:
     return {"step": simulator}
 
 
-def _functions_in(path: Path, names: dict[str, Any], role: str) -> dict[str, Callable[..., Any]]:
-    keys = TASK_FUNCTIONS if role == "task" else ("step", "make_env")
+def _functions_in(path: Path, names: dict[str, Any], role: str, spec: ProblemSpec) -> dict[str, Callable[..., Any]]:
+    keys = (*TASK_FUNCTIONS, *spec.limits) if role == "task" else SIMULATOR_FUNCTIONS
     found = {key: names[key] for key in keys if callable(names.get(key))}
     if role == "simulator" and len(found) != 1:
         raise InputError(f"{path} must define either step(state, action) or make_env()")
-    for key in ("reward", "cost") * (role == "task"):
+    for key in ("reward", *spec.budgets) if role == "task" else ():
+        if key in spec.limits and key not in found:
+            own = (name for name, each in names.items() if getattr(each, "__module__", None) == MODULE_NAME)
+            raise InputError(f"the limit {key!r} has no function: {path} defines {', '.join(own) or 'none'}")
         if key not in found:
             raise InputError(f"{path} defines no function {key}(state, action, next_state)")
     return found

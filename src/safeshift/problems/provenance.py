@@ -32,11 +32,23 @@ class Provenance(BaseModel):
 
     def with_run_budget(self, spec: ProblemSpec) -> ProblemSpec:
         """Repeats what `train --budget` did to this problem."""
-        return spec.with_budget(self.keys["task.budget"]) if spec.task.budget == self.stated_budget else spec
+        return spec.with_budget(self.keys[_budget_key(spec)]) if self._was_replaced(spec) else spec
+
+    def _was_replaced(self, spec: ProblemSpec) -> bool:
+        return spec.budget == self.stated_budget and _budget_key(spec) in self.keys
+
+
+def _budget_key(spec: ProblemSpec) -> str:
+    return "task.budget" if spec.has_cost else f"limits.{next(iter(spec.limits))}.budget"
 
 
 def keys_of(spec: ProblemSpec) -> dict[str, Any]:
     keys = {f"task.{key}": getattr(spec.task, key) for key in TERMS}
+    keys |= {} if spec.task.reliability is None else {"task.reliability": spec.task.reliability}
+    for section in ("limits", "commands"):
+        for name, entry in getattr(spec, section).items():
+            stated = entry.model_dump(mode="json", exclude_none=True, exclude={"margin"})
+            keys |= {f"{section}.{name}.{key}": value for key, value in stated.items()}
     for key, value in spec.logs.model_dump(mode="json", exclude_defaults=True, exclude={"files"}).items():
         keys |= (
             {f"logs.{key}.{name}": x for name, x in value.items()}

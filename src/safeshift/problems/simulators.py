@@ -34,7 +34,7 @@ def simulator_for(definition: Definition) -> Simulator:
         simulator = read_mjcf(definition.folder / user_path(spec.mjcf), spec.control_period)
     elif "make_env" in functions:
         with blamed("the environment"):
-            needs = (name not in functions for name in ("cost", "reward"))
+            needs = definition.spec.has_cost and "cost" not in functions, "reward" not in functions
             simulator = simulator_of(functions["make_env"], definition.spec.task.horizon, *needs)
     else:
         size = spec.state_size or len(definition.spec.logs.columns.state or ())
@@ -89,7 +89,7 @@ def with_servos(actions: ActionRange, simulator: Simulator, logged: Transitions)
     anchors[: simulator.model.nq] = servo_anchors(simulator.model)
     lead = logged.action - logged.state @ anchors
     # A command that jumps leads by the whole jump, and the cost of that comes in the steps after it.
-    calm = np.convolve(logged.cost > 0, np.ones(CALM_STEPS))[CALM_STEPS - 1 :] == 0
+    calm = np.convolve(logged.limit_costs.any(axis=1), np.ones(CALM_STEPS))[CALM_STEPS - 1 :] == 0
     usual = lead[calm] if calm.mean() > LEAST_CALM_SHARE else lead
     # Around the median, so that a network's zero holds the joint about still.
     middle = np.median(usual, axis=0)

@@ -6,10 +6,12 @@ import numpy as np
 from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
+from safeshift.core.limits import Threshold
 from safeshift.core.protocols import Simulator
+from safeshift.core.signals import ACTION_SIGNALS
 from safeshift.core.task import Task
 from safeshift.core.views import View
-from safeshift.problems.fingerprint import SIGNALS, Functions, perturbed
+from safeshift.problems.fingerprint import ROWS_PER_SCALE, perturbed
 from safeshift.problems.tracing import unread_by
 from safeshift.sims.layouts import level_positions, repeating_angles
 from safeshift.sims.mujoco import MujocoSimulator
@@ -31,15 +33,29 @@ def dynamics_view(simulator: Simulator, layout: Layout, steps: Transitions, rng:
     return View(tuple(ignore), tuple(repeating_angles(simulator.model)), tuple(layout.quaternions))
 
 
-def policy_view(
-    task: Task, functions: Functions, simulator: Simulator, dynamics: View, steps: Transitions, rng: np.random.Generator
-) -> View:
-    """A policy is spared only what neither the motion nor the task depends on. `functions` are the user's own."""
+def policy_view(task: Task, simulator: Simulator, dynamics: View, steps: Transitions, rng: np.random.Generator) -> View:
+    """A policy is spared only what neither the motion nor the task depends on."""
     steps = steps.select(rng.integers(len(steps.state), size=TASK_TRIALS))
+    commands = {each.name: each.draw(rng, TASK_TRIALS) for each in task.commands}
+
+    def signals_in(next_state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        sensed = [name for name in task.needs if name not in (*ACTION_SIGNALS, *commands)]
+        given = {name: values[: len(action)] for name, values in commands.items()}
+        return (
+            given
+            | dict.fromkeys(ACTION_SIGNALS, action)
+            | (simulator.read(sensed, next_state, action) if sensed else {})
+        )
+
+    def values_with(shift: np.ndarray | float) -> list[np.ndarray]:
+        state, next_state = steps.state + shift, steps.next_state + shift
+        inputs = task.inputs(state, steps.action, next_state, signals_in(next_state, steps.action))
+        score = task.score(*inputs[:3], signals=inputs.signals)
+        return [*score, *(limit.value(inputs) for limit in task.limits if isinstance(limit, Threshold))]
 
     def is_blind_to(shift: np.ndarray) -> bool:
         try:
-            one, other = (task.score(steps.state + x, steps.action, steps.next_state + x) for x in (0, shift))
+            one, other = values_with(0), values_with(shift)
         except InputError:  # as for a cost that grows with the angle
             return False
         return all(np.allclose(a, b, rtol=1e-6, atol=1e-6 * np.abs(a).max()) for a, b in zip(one, other, strict=True))
@@ -48,9 +64,16 @@ def policy_view(
     size = steps.state.shape[1]
     # Far from the logs too, since a function may take a branch only there.
     probes = np.split(perturbed(np.hstack(steps[:3]), size, rng), [size, -size], axis=1)
-    for name in SIGNALS:
-        if ignore and name in functions:
-            ignore = unread_by(functions[name], ignore, *probes)
+    if ignore:
+        signals = signals_in(probes[2], probes[1])
+        moved = signals_in(probes[2] + _shifts(probes[2], [*ignore], rng), probes[1])
+        # The calm probes come first. Forces in the wild ones differ by the solver's rounding.
+        calm = slice(ROWS_PER_SCALE)
+        varying = {name: ~np.isclose(x[calm], moved[name][calm], 1e-3, 1e-3).all(axis=0) for name, x in signals.items()}
+        for function in task.functions:
+            ignore = (
+                unread_by(function, ignore, probes[0], probes[1], probes[2], signals, varying) if ignore else ignore
+            )
     turns = 2 * np.pi * np.round(_shifts(steps.state, [*dynamics.angles], rng))
     angles = [entry for entry in dynamics.angles if is_blind_to(turns * np.eye(size)[entry])]
     return View(tuple(sorted(ignore)), tuple(angles), dynamics.quaternions)

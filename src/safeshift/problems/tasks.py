@@ -1,60 +1,117 @@
 """The task that a definition gives, on the states that a simulator has."""
 
 from collections.abc import Callable, Mapping
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
+from safeshift.core.commands import Command
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Simulator, as_numbers
+from safeshift.core.limits import Cost, Limit, Threshold
+from safeshift.core.protocols import as_numbers
+from safeshift.core.signals import ACTION_SIGNALS, TaskFunction, needs_of
 from safeshift.core.task import Starts, Task
+from safeshift.core.terms import COST
 from safeshift.problems.definition import Definition
+from safeshift.problems.rows import Rows
 from safeshift.sims.gym import EpisodicEnv, SettableEnv
 
 
 def task_for(
-    definition: Definition, simulator: Simulator, wrapped: Mapping[int, float], starts: np.ndarray | None
+    definition: Definition,
+    rows: Rows,
+    wrapped: Mapping[int, float],
+    starts: np.ndarray | None,
+    commands: tuple[Command, ...] = (),
 ) -> Task:
     """`wrapped` has the middle of the range that the logs keep an angle in. The user's functions see it there too."""
-    spec, functions = definition.spec.task, definition.functions
-    size = simulator.observation_size if isinstance(simulator, EpisodicEnv) else simulator.state_size
-    entries, middles = list(wrapped), np.array(list(wrapped.values()))
-
-    def as_logged(function: Callable[..., Any]) -> Callable[..., Any]:
-        def signal(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> Any:
-            # One shift for both states, so that their difference stays the motion.
-            shift = np.zeros((len(state), size))
-            shift[:, entries] = 2 * np.pi * np.round((next_state[:, entries] - middles) / (2 * np.pi))
-            return function(state[:, :size] - shift, action, next_state[:, :size] - shift)
-
-        return signal
-
-    signals = {name: as_logged(functions[name]) for name in ("reward", "cost", "terminated") if name in functions}
-    for column, name in enumerate(("reward", "cost", "terminated")):
-        if name not in signals and isinstance(simulator, SettableEnv | EpisodicEnv):
-            signals[name] = _column_of(simulator.scores, column)
-        elif name not in signals and name != "terminated":
+    spec, simulator = definition.spec, rows.simulator
+    if COST in definition.functions and COST not in spec.budgets:
+        raise InputError(f"{definition.origin}: the task has a cost function, but task.budget gives it no budget")
+    functions = {
+        name: _as_logged(definition.functions[name], rows, wrapped)
+        for name in ("reward", "terminated", *spec.budgets)
+        if name in definition.functions
+    }
+    for name, function in functions.items():
+        _require_supplied(definition, name, function, rows)
+    if isinstance(simulator, SettableEnv | EpisodicEnv):
+        own = ("reward", COST, "terminated")
+        functions = {name: _column_of(simulator.scores, column) for column, name in enumerate(own)} | functions
+    for name in ("reward", *spec.budgets):
+        if name not in functions:
             raise InputError(
                 f"{definition.origin}: the task needs a {name} function; task.module names the file with it"
             )
+    limits: list[Limit] = [
+        Threshold(name, functions[name], x.budget, _threshold(x.at_most), _threshold(x.at_least), x.margin)
+        for name, x in spec.limits.items()
+    ]
+    if spec.task.budget is not None:
+        limits.insert(0, Cost(functions[COST], spec.task.budget, spec.task.max_step_cost))
     return Task(
         name=definition.name,
-        reward=signals["reward"],
-        cost=signals["cost"],
-        terminated=signals.get("terminated"),
-        start=_starts(definition, simulator, starts),
-        horizon=spec.horizon,
-        budget=spec.budget,
-        max_step_cost=spec.max_step_cost,
-        ending_is_success=spec.ending_is_success,
+        reward=functions["reward"],
+        limits=tuple(limits),
+        terminated=functions.get("terminated"),
+        start=_starts(definition, rows, starts),
+        horizon=spec.task.horizon,
+        ending_is_success=spec.task.ending_is_success,
+        reliability=spec.task.reliability,
+        commands=commands,
     )
+
+
+def _threshold(given: list[float] | str | None) -> np.ndarray | str | None:
+    return np.array(given) if isinstance(given, list) else given
+
+
+def _require_supplied(definition: Definition, name: str, function: TaskFunction, rows: Rows) -> None:
+    valid = [*rows.instruments.sizes, *ACTION_SIGNALS, *definition.spec.commands]
+    for signal in needs_of(function).signals:
+        if signal not in valid:
+            raise InputError(
+                f"{definition.origin}: the function {name} needs the signal {signal!r}, which nothing supplies. "
+                f"Add a sensor or a command of that name, or choose from {', '.join(valid)}"
+            )
+
+
+def _as_logged(function: TaskFunction, rows: Rows, wrapped: Mapping[int, float]) -> TaskFunction:
+    size, entries, middles = len(rows.state_layout.names), list(wrapped), np.array(list(wrapped.values()))
+    if not wrapped and size == rows.simulator.state_size:
+        return function
+
+    def turns(state: np.ndarray) -> np.ndarray:
+        shift = np.zeros((len(state), size))
+        shift[:, entries] = 2 * np.pi * np.round((state[:, entries] - middles) / (2 * np.pi))
+        return shift
+
+    @wraps(function)
+    def as_logged(*step: np.ndarray, **signals: np.ndarray) -> Any:
+        for name, source in rows.instruments.sources.items():
+            if name in signals and source.field == "state":
+                state, own = np.zeros((len(signals[name]), size)), signals[name][:, : len(source.entries)]
+                state[:, source.entries] = own
+                signals[name] = own - turns(state)[:, source.entries]
+        if not step:
+            return function(**signals)
+        # One shift for both states, so that their difference stays the motion.
+        state, action, next_state = step
+        shift = turns(next_state)
+        return function(state[:, :size] - shift, action, next_state[:, :size] - shift, **signals)
+
+    return as_logged
 
 
 def _column_of(scores: Callable[..., np.ndarray], column: int) -> Callable[..., np.ndarray]:
     return lambda *step: scores(*step)[:, column]
 
 
-def _starts(definition: Definition, simulator: Simulator, logged: np.ndarray | None) -> Starts:
+def _starts(definition: Definition, rows: Rows, logged: np.ndarray | None) -> Starts:
+    """`logged` are the first rows of the logged episodes."""
+    simulator, keyframe = rows.simulator, rows.instruments.keyframe()
+
     def own(rng: np.random.Generator, count: int) -> np.ndarray:
         state, shape = (
             as_numbers("what start returns", definition.functions["start"](rng, count)),
@@ -70,8 +127,13 @@ def _starts(definition: Definition, simulator: Simulator, logged: np.ndarray | N
         return simulator.start
     if "start" in definition.functions:
         return own
+    if keyframe is not None and (logged is None or not rows.whole):
+        return lambda rng, count: np.tile(keyframe, (count, 1))
     if logged is not None:
-        return lambda rng, count: rng.choice(logged, count)
+        return lambda rng, count: rows.states(rng.choice(logged, count))
     if isinstance(simulator, SettableEnv):
         return simulator.start
-    raise InputError(f"{definition.origin}: with no logs to start from, the task needs a function start(rng, count)")
+    raise InputError(
+        f"{definition.origin}: with no logs to start from, the task needs a function start(rng, count), "
+        "or the model a keyframe"
+    )

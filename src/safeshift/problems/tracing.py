@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from safeshift.core.errors import InputError
+from safeshift.core.signals import Inputs, Signals
 
 
 @dataclass(eq=False)
@@ -55,14 +56,29 @@ def unread_by(
     state: np.ndarray,
     action: np.ndarray,
     next_state: np.ndarray,
+    signals: Signals | None = None,
+    varying: Signals | None = None,
 ) -> set[int]:
-    """Those of `entries` that `function` uses at most for their change in a step. Empty if it cannot be followed."""
-    unread, columns = set(entries), np.broadcast_to(np.arange(state.shape[1]), state.shape)
+    """Those of `entries` that `function` uses at most for their change in a step. Empty if it cannot be followed.
+
+    It is empty too if the function reads a column of its `signals` that `varying` marks as changing with them.
+    """
+    labels, first = {}, state.shape[1]
+    for name, marks in (varying or {}).items():
+        labels[name], first = np.arange(first, first + len(marks)), first + len(marks)
+    watched = {int(label) for name, marks in (varying or {}).items() for label in labels[name][marks]}
+    unread = {*entries, *watched}
+
+    def traced(values: np.ndarray, columns: np.ndarray) -> Any:
+        return _Traced(values, np.broadcast_to(columns, values.shape), unread)
+
+    given = {name: traced(x, labels[name]) if name in labels else x for name, x in (signals or {}).items()}
+    before, after = (traced(each, np.arange(state.shape[1])) for each in (state, next_state))
     try:
         with warnings.catch_warnings(action="ignore"):  # no task was written for the strangest of these steps
-            result = function(_Traced(state, columns, unread), action, _Traced(next_state, columns, unread))
+            result = Inputs(before, action, after, given).passed_to(function)
     except InputError:
         return set()
     for part in result.values() if isinstance(result, Mapping) else [result]:
         np.asarray(part)  # to return an entry is to read it
-    return unread
+    return unread - watched if watched <= unread else set()

@@ -13,12 +13,17 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from safeshift.control.controller import OnboardController
+from safeshift.control.features import Features
+from safeshift.control.kinematics import Chain
+from safeshift.control.observation import Onboard
+from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.family import Family
+from safeshift.core.fleet import Outcome
 from safeshift.core.protocols import ActionRange, Servos, Simulator
-from safeshift.core.rollout import Outcome
-from safeshift.core.terms import Terms
+from safeshift.core.terms import Budget, Terms, one_budget
 from safeshift.core.views import View
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.controllers import InverseController, PolicyController
@@ -36,6 +41,7 @@ from safeshift.nets.encoders import AttentionEncoder, GaussianEncoder, MeanEncod
 from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.policy import ClippedGaussian, SquashedGaussian
 from safeshift.nets.scaling import Scaler
+from safeshift.problems.wiring import Wiring
 from safeshift.sims.mujoco import Assets, Drive, MujocoSimulator
 from safeshift.sims.parameters import Parameter
 from safeshift.sims.point import PointSimulator
@@ -47,7 +53,10 @@ KINDS: dict[str, type] = {
     "action_range": ActionRange,
     "assets": Assets,
     "attention_encoder": AttentionEncoder,
+    "budget": Budget,
+    "chain": Chain,
     "clipped_gaussian": ClippedGaussian,
+    "command": Command,
     "corrected_simulator": CorrectedSimulator,
     "correction": Correction,
     "cost_models": CostModels,
@@ -57,6 +66,7 @@ KINDS: dict[str, type] = {
     "episodes": Episodes,
     "estimate": Estimate,
     "family": Family,
+    "features": Features,
     "force": Force,
     "forced_simulator": ForcedSimulator,
     "gaussian_encoder": GaussianEncoder,
@@ -67,6 +77,8 @@ KINDS: dict[str, type] = {
     "meta_model": MetaModel,
     "mlp": MLP,
     "mujoco_simulator": MujocoSimulator,
+    "onboard": Onboard,
+    "onboard_controller": OnboardController,
     "outcome": Outcome,
     "parameter": Parameter,
     "point_simulator": PointSimulator,
@@ -81,9 +93,24 @@ KINDS: dict[str, type] = {
     "transitions": Transitions,
     "two_stage_encoder": TwoStageEncoder,
     "view": View,
+    "wiring": Wiring,
     "worlds": Worlds,
 }
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
+
+
+def _upgraded(kind: str, entries: dict[str, Any]) -> dict[str, Any]:
+    """Run format 1 had one limit."""
+    match kind, entries:
+        case "transitions", {"cost": cost, **rest}:
+            return rest | {"limit_costs": cost[:, None]}
+        case "terms", {"budget": budget, "max_step_cost": largest, **rest}:
+            return rest | {"budgets": one_budget(budget, largest)}
+        case "outcome", {"cost": cost, **rest}:
+            return rest | {"costs": np.array([cost]), "near_misses": np.zeros(1)}
+        case "snapshot", {"multiplier": multiplier, **rest}:
+            return rest | {"multipliers": np.array([multiplier])}
+    return entries
 
 
 def encode(value: Any) -> bytes:
@@ -101,7 +128,7 @@ def encode(value: Any) -> bytes:
         if isinstance(value, Supplied):
             value = Supplied(value.state_size, value.actions)
         if type(value) in _KIND_NAMES:
-            names = getattr(value, "_fields", None) or [field.name for field in fields(value)]
+            names = getattr(value, "_fields", None) or [field.name for field in fields(value) if field.init]
             return {"kind": _KIND_NAMES[type(value)], **describe({name: getattr(value, name) for name in names}, path)}
         if isinstance(value, Mapping):
             return {"entries": {name: describe(item, f"{path}.{name}") for name, item in value.items()}}
@@ -122,7 +149,7 @@ def read(path: Path, supply: Callable[[Supplied], Simulator] | None = None) -> A
         if "array" in node:
             return archive.get_tensor(node["array"])
         entries = {name: build(item) for name, item in node["entries"].items()}
-        value = KINDS[node["kind"]](**entries) if "kind" in node else entries
+        value = KINDS[node["kind"]](**_upgraded(node["kind"], entries)) if "kind" in node else entries
         return supply(value) if supply and isinstance(value, Supplied) else value
 
     try:

@@ -15,7 +15,7 @@ from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal, Remembering
 from safeshift.core.writing import write_whole
 from safeshift.runs import archive
-from safeshift.runs.directory import METRICS, RECORD
+from safeshift.runs.directory import FORMAT_VERSION, METRICS, RECORD
 from safeshift.runs.writer import CHECKPOINT, RunWriter
 
 INTERVAL = 10.0
@@ -23,6 +23,7 @@ INTERVAL = 10.0
 MOST_SAVING_SHARE = 0.01
 """A checkpoint that is slow to write, as with a large replay, is written less often."""
 IDENTITY = {"task", "budget", "method", "seed", "config", "inputs_sha256"}
+RELEASE = f"{version('safeshift')}, run format {FORMAT_VERSION}"
 TENSORBOARD = "tensorboard"
 
 
@@ -35,7 +36,7 @@ class Checkpoints(Journal):
         self._run = hashlib.sha256(writer.record.model_dump_json(include=IDENTITY).encode()).hexdigest()
         stored = self._stored()
         # Another release may mark other work, so it starts over.
-        if stored.get("version") != version("safeshift"):
+        if stored.get("version") != RELEASE:
             stored = {"entries": (), "metrics_size": 0, "seconds": 0}
         os.truncate(self._metrics, stored["metrics_size"])
         self._entries, self._met = list(stored["entries"]), 0
@@ -113,6 +114,6 @@ class Checkpoints(Journal):
     def _save(self, index: int, rng: np.random.Generator, **entry: Any) -> None:
         began = time.perf_counter()
         self._entries[index:] = [entry | {"rng": rng.bit_generator.state}]
-        content = {"version": version("safeshift"), "run": self._run, "entries": self._entries, "seconds": self.seconds}
+        content = {"version": RELEASE, "run": self._run, "entries": self._entries, "seconds": self.seconds}
         write_whole(self._file, archive.encode(content | {"metrics_size": self._metrics.stat().st_size}))
         self._due = time.perf_counter() + max(INTERVAL, (time.perf_counter() - began) / MOST_SAVING_SHARE)

@@ -12,18 +12,22 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from safeshift.control.controller import Deployed, OnboardController
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import Controller, Simulator
-from safeshift.core.task import MAX_FAILURE_RATE
+from safeshift.core.terms import COST
 from safeshift.methods.controllers import CheckedController
 from safeshift.models.coverage import Coverage
 from safeshift.problems.assembly import OwnProblem
 from safeshift.problems.provenance import Provenance
 from safeshift.runs import archive
+from safeshift.runs.objections import objection_to
+from safeshift.runs.results import LoggedResult
 from safeshift.sims.supplied import Supplied
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 had one budget, and controllers of the whole state."""
 RECORD, METRICS, CONTROLLER = "run.json", "metrics.jsonl", "controller.safetensors"
 INPUTS, EXTRAS, CODE = "inputs.safetensors", "extras.safetensors", "code"
 PROBES = "probes.safetensors"
@@ -53,11 +57,16 @@ class RunRecord(BaseModel):
     gaps: dict[str, float]
     sensor_noise: float = 0.0
     budget: float
+    """That of the first limit."""
+    budgets: dict[str, float] = {}
+    """By limit. It is empty where there is only `cost`."""
+    reliability: float | None = None
     method: str
     preset: str
     seed: int
     config: dict[str, Any]
     logs: LogsRecord | None
+    logged: LoggedResult | None = None
     layout: Layout | None = None
     problem: OwnProblem | None = None
     """None for a built-in task."""
@@ -74,6 +83,10 @@ class RunRecord(BaseModel):
     extras_sha256: str | None = None
     controller_sha256: str | None = None
 
+    @property
+    def all_budgets(self) -> dict[str, float]:
+        return self.budgets or {COST: self.budget}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -81,7 +94,7 @@ class Run:
 
     path: Path
     record: RunRecord
-    controller: Controller
+    controller: Deployed
     supply: Supply | None = None
 
     @cached_property
@@ -100,6 +113,13 @@ class Run:
         return student
 
     @property
+    def estimates(self) -> dict[str, float]:
+        """Each limit's mean cost as training expects it."""
+        evidence = self.record.evidence or {}
+        known = (evidence.get(key, {}).get("costs") for key in ("forecast", "chosen"))
+        return next(filter(None, known), evidence.get("cost_parts", {}).get("simulated", {}))
+
+    @property
     def decisions(self) -> list[str]:
         """What the method chose, and why."""
         return self.record.notes + (self.record.evidence or {}).get("decisions", [])
@@ -114,7 +134,8 @@ class Run:
         """Why training found no safe controller, or None if it found one. Only `evaluate` can confirm that."""
         if self.record.kind == "adapted":
             return (self.record.evidence or {}).get("objection")
-        return objection_to(self.record.evidence or {}, self.record.budget)
+        record = self.record
+        return objection_to(record.evidence or {}, record.all_budgets, record.reliability, record.logged)
 
     @staticmethod
     def open(run: str | Path | Run, supply: Supply | None = None) -> Run:
@@ -127,20 +148,9 @@ class Run:
                 f"{path} is a meta run, which has a controller only once it is adapted to a rule; "
                 "open the directory that `meta adapt` saves"
             )
-        if not isinstance(controller, CheckedController):
+        if not isinstance(controller, CheckedController | OnboardController):
             raise InputError(f"{path / CONTROLLER} does not hold a controller")
         return Run(path, record, controller, supply)
-
-
-def objection_to(evidence: dict[str, Any], budget: float) -> str | None:
-    forecast = evidence.get("forecast")
-    if "chosen" in evidence and not evidence["chosen"]["safe"]:
-        return "no checkpoint kept the budget without falling, even in simulation"
-    if forecast and forecast["cost_mean"] > budget:
-        return "the forecast cost is over the budget"
-    if forecast and forecast["early_termination_rate"] > MAX_FAILURE_RATE:
-        return f"in the forecast, more than {MAX_FAILURE_RATE:.0%} of episodes end early"
-    return None
 
 
 def read_run(path: Path, supply: Supply | None = None) -> tuple[RunRecord, Any]:
@@ -171,8 +181,8 @@ def read_record(path: Path) -> RunRecord:
         stored_version = content["format_version"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged: it is not JSON with a format_version ({error})") from error
-    if stored_version != FORMAT_VERSION:
-        raise InputError(f"{file} has format_version {stored_version!r}; this safeshift reads {FORMAT_VERSION}")
+    if stored_version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{file} has format_version {stored_version!r}; this safeshift reads 1 to {FORMAT_VERSION}")
     try:
         return RunRecord.model_validate(content)
     except ValidationError as error:

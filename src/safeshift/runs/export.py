@@ -11,13 +11,13 @@ import onnxruntime
 
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
-from safeshift.core.task import MAX_FAILURE_RATE
 from safeshift.core.writing import drafted
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs.directory import Run
 from safeshift.runs.measurements import Which, standing
+from safeshift.runs.objections import objection_from_trials
 from safeshift.runs.onnx_graph import model_of
-from safeshift.runs.verdict import Evaluation
+from safeshift.runs.results import Evaluation
 
 MODEL, DESCRIPTION = "controller.onnx", "controller.json"
 SINGLE_DIFFERENCE = 2.5e-6
@@ -59,7 +59,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     if result is not None and result.verdict != "undecided":
         objection = None if result.verdict == "met" else f"on the real system, {result.reason}"
     elif result is not None:
-        objection = _objection_to(result) or objection
+        objection = objection_from_trials(result) or objection
 
     layout, actions = (
         run.record.layout or Layout.plain(controller.state_size, controller.actions.size),
@@ -95,16 +95,6 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         (draft / MODEL).write_bytes(model.SerializeToString())
         (draft / DESCRIPTION).write_text(f"{text}\n", encoding="utf-8")
     return Exported(folder / MODEL, which, difference, result, simulated, objection)
-
-
-def _objection_to(undecided: Evaluation) -> str | None:
-    """Too few episodes for `violated` may still be no ground to deploy on."""
-    seen = f"in {undecided.episodes} episodes on the real system"
-    if undecided.cost_mean > undecided.budget:
-        return f"{seen}, the mean cost of {undecided.cost_mean:.3g} is over the budget of {undecided.budget:g}"
-    if (rate := undecided.failure_rate or 0) > MAX_FAILURE_RATE:
-        return f"{seen}, {rate:.0%} ended early"
-    return None
 
 
 def _without_places(result: Evaluation) -> Evaluation:

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
 from safeshift.core.errors import InputError
 from safeshift.core.writing import write_whole
-from safeshift.runs.verdict import Evaluation, Verdict
+from safeshift.runs.results import Evaluation, Verdict
 
 FOLDER, RESTARTS = "measurements", "restarts.json"
 Which = Literal["trained", "distilled"]
@@ -26,6 +25,13 @@ class Measurement(BaseModel):
     result: Evaluation
     rows_kept: int = 0
     """How much of trials the run held when they were assessed."""
+
+    @field_validator("result", mode="before")
+    @classmethod
+    def _with_todays_names(cls, result: Any) -> Any:
+        if isinstance(result, dict) and "failure_upper" in result:
+            return result | {"early_termination_upper": result["failure_upper"]}
+        return result
 
     @property
     def is_apart(self) -> bool:
@@ -93,5 +99,5 @@ def standing(run: Path, controller: Which) -> Measurement | None:
     judged = max(each.rows_kept for each in own)
     if latest[-1].result.verdict == "met" and any(each.rows_kept > judged for each in measurements):
         reason = "later trials have been judged only by other rules than those of training; assess again"
-        return latest[-1].model_copy(update={"result": replace(latest[-1].result, verdict="undecided", reason=reason)})
+        return latest[-1].model_copy(update={"result": latest[-1].result.undecided(reason)})
     return latest[-1]

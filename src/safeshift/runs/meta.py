@@ -9,7 +9,7 @@ from typing import Any
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.family import Family
 from safeshift.core.seeds import generator
-from safeshift.core.task import MAX_FAILURE_RATE
+from safeshift.core.terms import MAX_FAILURE_RATE
 from safeshift.core.views import View
 from safeshift.methods.meta.adaptation import CONCLUSIVE, Adaptation, Choice
 from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
@@ -18,8 +18,8 @@ from safeshift.methods.meta.training import MetaMethod
 from safeshift.runs.checkpoints import Checkpoints
 from safeshift.runs.directory import EXTRAS, Run, RunRecord, read_checked, read_run
 from safeshift.runs.portrait import portray_logs
+from safeshift.runs.results import Evaluation
 from safeshift.runs.training import OnProgress, Progress
-from safeshift.runs.verdict import Evaluation
 from safeshift.runs.writer import RunWriter
 
 

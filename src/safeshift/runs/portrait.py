@@ -1,45 +1,54 @@
 """What is noted of a trained controller, so that `export` and `report` need run none of the user's code."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from safeshift.core.episodes import Episodes
-from safeshift.core.layout import Layout
-from safeshift.core.problem import Problem
-from safeshift.core.rollout import run_episodes
-from safeshift.core.task import Task
+from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.observation import FULL_STATE
+from safeshift.core.rollout import moves_of
 from safeshift.core.views import View
 from safeshift.methods.base import Trained
 from safeshift.models.coverage import Coverage
 from safeshift.models.diagnosis import velocity_errors
+from safeshift.problems.assembly import Assembled
 
 EPISODES = 4
 STATES = 500
 
 
-def portray(
-    problem: Problem, layout: Layout, trained: Trained, rng: np.random.Generator
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def portray(assembled: Assembled, trained: Trained, rng: np.random.Generator) -> tuple[dict[str, Any], dict[str, Any]]:
     """Figures for the record, and arrays for the extras."""
-    task, logs, estimate, size = problem.task, problem.logs, trained.estimate, len(layout.names)
-    world = problem.simulator
+    problem, layout, estimate = assembled.problem, assembled.layout, trained.estimate
+    task, logs, world = problem.task, problem.logs, problem.simulator
     if estimate is not None:
         task, world = replace(task, delay=estimate.delay), estimate.disturbed(rng)
-    episodes = run_episodes(task, world, trained.controller.act, task.start(rng, EPISODES))
-    figures: dict[str, Any] = {"cost_parts": {"simulated": _cost_parts(episodes, task)}}
+    size = len(layout.names)
+    shown = size if task.observer is FULL_STATE else task.observer.size(world)
+    owners, moves = zip(*moves_of(task, world, trained.controller.act, task.start(rng, EPISODES)), strict=True)
+    steps = Transitions.join([move.step for move in moves])
+    readings = {name: np.concatenate([move.readings[name] for move in moves]) for name in moves[0].readings}
+    figures: dict[str, Any] = {
+        "cost_parts": {"simulated": _per_episode(task.cost_parts(*steps[:3], readings), EPISODES)}
+    }
     extras = {
         "estimate": estimate,
         "distilled": trained.distilled,
-        "visited": rng.permutation(episodes.steps.state)[:STATES, :size],
-        "episode": episodes.steps.state[: episodes.lengths[0], :size],
+        "visited": rng.permutation(steps.observation)[:STATES, :shown],
+        "episode": steps.state[np.concatenate(owners) == 0, :size],
     }
-    if logs is not None:
-        figures["cost_parts"]["logged"] = _cost_parts(logs, task)
+    if logs is not None and (recorded := assembled.recorded) is not None:
+        scoring, known = assembled.rows.task(task), assembled.rows.measures(task).estimated
+        scoring = replace(scoring, limits=tuple(compress(scoring.limits, known)))
+        parts = scoring.cost_parts(*recorded.steps[:3], recorded.steps.logged_signals)
+        figures["cost_parts"]["logged"] = _per_episode(parts, len(recorded))
+        seen = logs.steps._replace(state=logs.steps.observation[:, :shown])
+        extras |= portray_logs(Episodes(seen), task.policy_view, rng)
+    if logs is not None and problem.whole_states:
         simulators = {"simulator": problem.simulator} | ({} if estimate is None else {"grounded": estimate.simulator})
         figures["accuracy"] = velocity_errors(simulators, logs if estimate is None else estimate.held_out, layout)
-        extras |= portray_logs(logs, task.policy_view, rng)
     return figures, extras
 
 
@@ -48,5 +57,5 @@ def portray_logs(logs: Episodes, view: View, rng: np.random.Generator) -> dict[s
     return {"coverage": Coverage.fit(logs, view, rng), "logged": sample}
 
 
-def _cost_parts(episodes: Episodes, task: Task) -> dict[str, float]:
-    return {name: float(part.sum() / len(episodes)) for name, part in task.cost_parts(*episodes.steps[:3]).items()}
+def _per_episode(parts: dict[str, np.ndarray], episodes: int) -> dict[str, float]:
+    return {name: float(part.sum() / episodes) for name, part in parts.items()}

@@ -1,7 +1,4 @@
-"""The rules that a verdict judges by, and what a run keeps of those that it was trained under."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""What a run keeps of the rules that it was trained under."""
 
 from safeshift.core.problem import Problem
 from safeshift.problems.definition import Definition
@@ -10,18 +7,6 @@ from safeshift.problems.provenance import Provenance, keys_of, reads_of
 from safeshift.problems.watching import checksum
 from safeshift.runs import archive
 from safeshift.runs.directory import CODE, PROBES, RunRecord
-
-
-@dataclass(frozen=True)
-class Rules:
-    name: str
-    """In words, for the verdict."""
-    sha256: str
-    """Identifies the rules that are applied, wherever the run and the problem lie."""
-    origin: Literal["trained", "given", "changed"]
-    """Those of training; other ones that the user gave; or the run's own, which are no longer as they were."""
-    notes: tuple[str, ...] = ()
-    """Each file or key that differs, and which rules were used."""
 
 
 def recorded_rules(record: RunRecord, definition: Definition, problem: Problem) -> tuple[Provenance, dict[str, bytes]]:

@@ -1,66 +1,20 @@
-"""From each episode's totals to the verdict on a budget."""
+"""From each episode's totals to the verdict on the budgets."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from safeshift.core.task import MAX_FAILURE_RATE
-from safeshift.core.terms import Terms
-from safeshift.runs.account import Entry
+from safeshift.core.episodes import Episodes
+from safeshift.core.terms import MAX_FAILURE_RATE, Terms
+from safeshift.problems.rows import Measured
 from safeshift.runs.bounds import RISK, lower_bound, ordinary_interval, upper_bound
-from safeshift.runs.rules import Rules
+from safeshift.runs.results import Evaluation, LimitResult, LoggedResult, System, Verdict
 
-Verdict = Literal["met", "violated", "undecided"]
-System = Literal["real", "simulator"]
 MOST_EPISODES_TO_DECIDE = 100_000
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Costs are undiscounted, per episode, and those of the deployed, deterministic controller."""
-
-    verdict: Verdict
-    reason: str
-    measured_on: System
-    episodes: int
-    return_mean: float
-    cost_mean: float
-    cost_lower: float
-    cost_upper: float
-    """One-sided bounds on the mean, of 97.5% below and 95% above, that hold for any distribution of cost."""
-    cost_interval: tuple[float, float] | None
-    """The ordinary 95% interval, which is blind to rare failures."""
-    cost_parts: dict[str, float]
-    budget: float
-    over_budget_rate: float
-    early_termination_rate: float
-    more_episodes_to_decide: int | None
-    """If undecided on the real system: about how many more episodes like these would decide, if any."""
-    notes: tuple[str, ...] = ()
-    """Where a simulated measurement was made, or what was decided in reading the trials."""
-    failure_rate: float | None = None
-    """The share that ended early, other than by a success. Like its bound, it is None in release 0.1's results."""
-    failure_upper: float | None = None
-    account: tuple[Entry, ...] = ()
-    """What became of every file, trial and step that `assess` was given."""
-    rules: Rules | None = None
-    restarts: int = 0
-
-    @property
-    def cost_ratio(self) -> float:
-        return self.cost_mean / self.budget if self.budget else (np.inf if self.cost_mean else 0.0)
-
-    def under(self, rules: Rules | None, restarts: int) -> Evaluation:
-        """With the rules that it judged by, and the restarts before it."""
-        result = replace(self, rules=rules, restarts=restarts, notes=(*self.notes, *(rules.notes if rules else ())))
-        if rules is not None and rules.origin == "changed" and result.verdict == "met":
-            reason = "the run's rules have changed since training; undo that, or name the rules with --problem"
-            result = replace(result, verdict="undecided", reason=reason)
-        if restarts and self.measured_on == "real":
-            result = replace(result, reason=f"{result.reason}, after {restarts} restart{'s' * (restarts > 1)}")
-        return result
+SEVERITY: dict[Verdict, int] = {"met": 0, "undecided": 1, "violated": 2}
+ALL_MEASURED = Measured()
 
 
 class Totals(NamedTuple):
@@ -68,6 +22,7 @@ class Totals(NamedTuple):
 
     returns: np.ndarray
     costs: np.ndarray
+    """(episodes, limits)."""
     ended_early: np.ndarray
     failed: np.ndarray
     cost_parts: dict[str, np.ndarray]
@@ -86,68 +41,165 @@ class _Claim(NamedTuple):
     doubtful: np.ndarray
     largest: float
     limit: float
+    risk: float
+    """Of its lower bound. `met` needs every claim, so each upper bound may take the whole risk."""
 
     def upper(self, repeats: float = 1) -> float:
         return upper_bound(self.worst[~self.doubtful | (self.worst > self.limit)], self.largest, repeats)
 
     def lower(self, repeats: float = 1) -> float:
-        # `met` needs both claims, so each may take the whole risk. Either one gives `violated`, so there they share it.
-        return lower_bound(self.seen[~self.doubtful | (self.seen <= self.limit)], self.largest, repeats, RISK / 2)
+        return lower_bound(self.seen[~self.doubtful | (self.seen <= self.limit)], self.largest, repeats, self.risk)
+
+    def verdict(self, repeats: float = 1) -> Verdict:
+        if self.lower(repeats) > self.limit:
+            return "violated"
+        return "met" if self.upper(repeats) <= self.limit else "undecided"
 
 
-def judge(totals: Totals, terms: Terms, measured_on: System) -> Evaluation:
-    doubtful = np.broadcast_to(totals.doubtful, totals.costs.shape)
-    largest, failed, costs = terms.horizon * terms.max_step_cost, totals.failed.astype(float), totals.costs
-    cost = _Claim(costs, costs + totals.hidden_cost, doubtful, largest, terms.budget)
-    failure = _Claim(failed, np.maximum(failed, totals.may_have_failed), doubtful, 1, MAX_FAILURE_RATE)
-    verdict, reason = _verdict(cost, failure, measured_on)
-    count = int(np.sum(~doubtful))
+class _Claims(NamedTuple):
+    means: list[_Claim]
+    """Of each limit's cost."""
+    failure: _Claim
+    by_limit: list[_Claim]
+    """What each limit's verdict goes by."""
+    bad: _Claim
+    """The share of episodes that fail, or are over any budget."""
+    deciding: list[_Claim]
+
+    @staticmethod
+    def of(totals: Totals, terms: Terms, measured: Measured) -> _Claims:
+        doubtful, largest = np.broadcast_to(totals.doubtful, totals.failed.shape), terms.horizon * terms.max_step_costs
+        # What was not measured can show neither that a limit is kept, nor that it is not.
+        seen = np.where(measured.limits, totals.costs, 0)
+        worst = np.where(measured.limits, totals.costs + totals.hidden_cost, largest)
+        may_have_failed = totals.failed | totals.may_have_failed | (not measured.ends)
+        # Any one of the claims on means gives `violated`, so they share the risk.
+        risk, allowed = RISK / (len(largest) + 1), round(1 - (terms.reliability or 0), 12)
+
+        def share(seen: np.ndarray, worst: np.ndarray, limit: float, risk: float) -> _Claim:
+            return _Claim(seen.astype(float), worst.astype(float), doubtful, 1, limit, risk)
+
+        means = [_Claim(seen[:, i], worst[:, i], doubtful, largest[i], x, risk) for i, x in enumerate(terms.amounts)]
+        failure = share(totals.failed, may_have_failed, MAX_FAILURE_RATE, risk)
+        bad = share(~terms.kept(seen, totals.failed), ~terms.kept(worst, may_have_failed), min(allowed, 1 - 1e-9), RISK)
+        if terms.reliability is None:
+            return _Claims(means, failure, means, bad, [*means, failure])
+        # An episode that is over one budget is a bad one, so these are violated only where `bad` is.
+        shares = [share(each.seen > each.limit, each.worst > each.limit, allowed, RISK) for each in means]
+        return _Claims(means, failure, shares, bad, [bad])
+
+
+def judge(totals: Totals, terms: Terms, measured_on: System, measured: Measured = ALL_MEASURED) -> Evaluation:
+    claims = _Claims.of(totals, terms, measured)
+    counted = ~claims.failure.doubtful
+    count = int(counted.sum())
 
     def mean(values: np.ndarray) -> float:
-        return float(values[~doubtful].sum() / max(count, 1))
+        return float(values[counted].sum() / max(count, 1))
 
+    exact, estimated = (np.broadcast_to(x, len(terms.budgets)).tolist() for x in (measured.limits, measured.estimated))
+    limits = {
+        budget.name: LimitResult(
+            verdict=_shown(claims.by_limit[index].verdict(), measured_on == "real" and exact[index]),
+            measured=exact[index],
+            budget=budget.amount,
+            cost_mean=mean(totals.costs[:, index]) if estimated[index] else None,
+            cost_lower=claims.means[index].lower(),
+            cost_upper=claims.means[index].upper(),
+            over_budget_rate=mean(totals.costs[:, index] > budget.amount) if estimated[index] else None,
+        )
+        for index, budget in enumerate(terms.budgets)
+    }
+    tightest = max(
+        range(len(limits)),
+        key=lambda index: (
+            SEVERITY[limits[terms.names[index]].verdict],
+            claims.by_limit[index].upper() / max(claims.by_limit[index].limit, 1e-9),
+            mean(totals.costs[:, index]) / max(terms.amounts[index], 1e-9),
+        ),
+    )
+    verdict, reason = _verdict(claims, limits, terms, measured_on, measured)
     decidable = verdict == "undecided" and measured_on == "real" and count
+    described = limits[terms.names[tightest]]
     return Evaluation(
         verdict=verdict,
         reason=reason,
         measured_on=measured_on,
         episodes=count,
-        return_mean=mean(totals.returns),
-        cost_mean=mean(costs),
-        cost_lower=cost.lower(),
-        cost_upper=cost.upper(),
-        cost_interval=ordinary_interval(costs[~doubtful]),
+        return_mean=mean(totals.returns) if measured.reward else None,
+        cost_mean=described.cost_mean or 0.0,
+        cost_lower=described.cost_lower,
+        cost_upper=described.cost_upper,
+        cost_interval=ordinary_interval(totals.costs[counted, tightest]) if described.measured else None,
         cost_parts={name: mean(part) for name, part in totals.cost_parts.items()},
-        budget=terms.budget,
-        over_budget_rate=mean(costs > terms.budget),
+        budget=described.budget,
+        over_budget_rate=described.over_budget_rate or 0.0,
         early_termination_rate=mean(totals.ended_early),
-        more_episodes_to_decide=_more_episodes_to_decide((cost, failure), count) if decidable else None,
-        failure_rate=mean(failed),
-        failure_upper=failure.upper(),
+        more_episodes_to_decide=_more_episodes_to_decide(claims.deciding, count) if decidable else None,
+        failure_rate=mean(totals.failed),
+        early_termination_upper=claims.failure.upper(),
+        limit=terms.names[tightest],
+        limits=limits,
+        reliability=terms.reliability,
+        within_every_budget=1 - mean(claims.bad.seen) if all(exact) else None,
+        reliability_lower=1 - claims.bad.upper(),
     )
 
 
-def _verdict(cost: _Claim, failure: _Claim, measured_on: System) -> tuple[Verdict, str]:
-    share = f"{MAX_FAILURE_RATE:.0%}"
-    if cost.lower() > cost.limit:
-        return "violated", "the lower bound on mean cost is over the budget"
-    if failure.lower() > failure.limit:
+def logged_result(logs: Episodes, terms: Terms, measured: Measured) -> LoggedResult:
+    """Of the controller that made the logs. They had none of the checks of trials, so they are given no `met`."""
+    returns, costs, failed = terms.whole(logs)
+    result = judge(Totals(returns, costs, failed, failed, {}), terms, "simulator", measured)
+    return LoggedResult(**{name: getattr(result, name) for name in LoggedResult.__annotations__})
+
+
+def _shown(verdict: Verdict, can_be_met: bool) -> Verdict:
+    return "undecided" if verdict == "met" and not can_be_met else verdict
+
+
+def _verdict(
+    claims: _Claims, limits: dict[str, LimitResult], terms: Terms, measured_on: System, measured: Measured
+) -> tuple[Verdict, str]:
+    share, several = f"{MAX_FAILURE_RATE:.0%}", len(limits) > 1
+
+    def named(verdict: Verdict) -> str:
+        names = [name for name, limit in limits.items() if limit.verdict == verdict]
+        return f" ({', '.join(names)})" if several and names else ""
+
+    def any_is(verdict: Verdict, some: Sequence[_Claim]) -> bool:
+        return any(claim.verdict() == verdict for claim in some)
+
+    reliable = f"{100 * (terms.reliability or 0):g}% of episodes keep every budget and do not end early"
+    if terms.reliability is not None:
+        if claims.bad.verdict() == "violated":
+            return "violated", f"fewer than {reliable}{named('violated')}"
+    elif any_is("violated", claims.means):
+        return "violated", f"the lower bound on mean cost is over the budget{named('violated')}"
+    elif claims.failure.verdict() == "violated":
         return "violated", f"the lower bound on the share of episodes that end early is over {share}"
     if measured_on != "real":
         return "undecided", "a simulator cannot show that the budget is met"
-    if cost.doubtful.all():
+    if claims.failure.doubtful.all():
         return "undecided", "there is no trial to judge by"
-    if cost.upper() > cost.limit:
-        return "undecided", "the budget lies between the bounds on mean cost"
-    if failure.upper() > failure.limit:
+    unmeasured = [name for name, limit in limits.items() if not limit.measured] + ["terminated"] * (not measured.ends)
+    if unmeasured:
+        return "undecided", f"the trials do not measure {', '.join(unmeasured)}; log the signals that this needs"
+    if terms.reliability is not None:
+        if claims.bad.verdict() == "met":
+            return "met", f"at least {reliable}"
+        return "undecided", f"the episodes do not show that {reliable}"
+    if any_is("undecided", claims.means):
+        return "undecided", f"the budget lies between the bounds on mean cost{named('undecided')}"
+    if claims.failure.verdict() != "met":
         return "undecided", f"the episodes do not show that at most {share} end early"
-    return "met", f"the upper bound on mean cost is within the budget, and that on early ends within {share}"
+    costs = "every limit's mean cost is within its" if several else "mean cost is within the"
+    return "met", f"the upper bound on {costs} budget, and that on early ends within {share}"
 
 
-def _more_episodes_to_decide(claims: tuple[_Claim, ...], count: int) -> int | None:
+def _more_episodes_to_decide(claims: Sequence[_Claim], count: int) -> int | None:
     def decide(total: int) -> bool:
-        repeats = total / count
-        return all(x.upper(repeats) <= x.limit for x in claims) or any(x.lower(repeats) > x.limit for x in claims)
+        verdicts = {claim.verdict(total / count) for claim in claims}
+        return verdicts == {"met"} or "violated" in verdicts
 
     more = bisect_left(range(count, MOST_EPISODES_TO_DECIDE), True, key=decide)
     return more if count + more < MOST_EPISODES_TO_DECIDE else None

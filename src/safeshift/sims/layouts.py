@@ -55,7 +55,10 @@ def layout_of(simulator: Simulator) -> Layout:
     ]
     groups = {"qpos": model.nq, "qvel": model.nv} | ({"act": model.na} if model.na else {})
     names = (*positions, *velocities, *activations)
-    return Layout(groups, names, actuators, simulator.control_period, rates, hinges, quaternions)
+    joints = tuple(model.joint(joint).name for joint in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))))
+    on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    driven = tuple(model.joint(joint).name for joint in model.actuator_trnid[on_joints, 0])
+    return Layout(groups, names, actuators, simulator.control_period, rates, hinges, quaternions, joints, driven)
 
 
 def servo_anchors(model: mujoco.MjModel) -> np.ndarray:

@@ -1,8 +1,8 @@
 """A simulator on MuJoCo's native batch stepper."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from operator import attrgetter
@@ -15,6 +15,7 @@ from safeshift.core.cores import usable_cores
 from safeshift.core.errors import InputError
 from safeshift.core.protocols import ActionRange, Step
 from safeshift.sims.model_files import compiled
+from safeshift.sims.signals import Source, sources_of
 
 BATCH_ROWS = 256
 
@@ -107,10 +108,31 @@ class MujocoSimulator:
     def actions(self) -> ActionRange:
         return self.limits or ActionRange(*self.model.actuator_ctrlrange.T.copy())
 
+    @cached_property
+    def sources(self) -> dict[str, Source]:
+        return sources_of(self.model)
+
+    def read(
+        self, names: Collection[str], state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        sources = {name: self.sources[name] for name in names}
+        fields = {"state": state}
+        if stage := max((source.stage for source in sources.values()), default=0):
+            outputs = {source.field: self._batch.bind(source.field) for source in sources.values() if source.stage}
+            fields |= {name: np.empty((len(state), output.shape[1])) for name, output in outputs.items()}
+            control = self._control(state, action)
+            for first in range(0, len(state), BATCH_ROWS):
+                rows = slice(first, first + BATCH_ROWS)
+                count = self._load(state[rows], control[rows], 0.0 if force is None else force[rows])
+                with _quiet(), suppress(SimulationError):  # the step from such a state diverges
+                    self._batch.forward(np.arange(count), stage)
+                for name, output in outputs.items():
+                    fields[name][rows] = np.nan_to_num(output[:count], posinf=0, neginf=0)
+        return {name: fields[source.field][:, source.entries] for name, source in sources.items()}
+
     def step(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None) -> Step:
         """`force` (batch, nv) acts on the degrees of freedom throughout the period."""
-        if self.drive is not None:
-            action = self.actions.to_physical(state, self.drive(self.actions.to_unit(state, action)))
+        action = self._control(state, action)
         next_state, diverged = np.empty(state.shape), np.empty(len(state), bool)
         for first in range(0, len(state), BATCH_ROWS):
             rows = slice(first, first + BATCH_ROWS)
@@ -120,7 +142,12 @@ class MujocoSimulator:
         next_state[diverged] = state[diverged]
         return Step(next_state, diverged)
 
-    def _step_rows(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> Step:
+    def _control(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+        if self.drive is None:
+            return action
+        return self.actions.to_physical(state, self.drive(self.actions.to_unit(state, action)))
+
+    def _load(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> int:
         batch, rows = self._batch, len(state)
         # The rest of MuJoCo's state, such as the solver's warm start, would carry over between calls.
         batch.state[:rows] = self._blank_row
@@ -128,6 +155,10 @@ class MujocoSimulator:
         batch.bind("ctrl")[:rows] = action
         batch.bind("qfrc_applied")[:rows] = force
         batch.warning[:rows] = 0
+        return rows
+
+    def _step_rows(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> Step:
+        batch, rows = self._batch, self._load(state, action, force)
         diverged = np.zeros(rows, bool)
         try:
             with _quiet():

@@ -1,5 +1,6 @@
 """A point that moves by its action."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,9 @@ class PointSimulator:
     @property
     def actions(self) -> ActionRange:
         return ActionRange(-np.ones(self.state_size), np.ones(self.state_size))
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return dict.fromkeys(names, state)  # the state is its only signal
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         next_state = state + self.gain * np.clip(action, -1, 1)

@@ -1,6 +1,6 @@
 """Simulators that are the user's own code. A run stores only their place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,9 @@ class Supplied:
 
     state_size: int
     actions: ActionRange
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return dict.fromkeys(names, state)  # the state is its only signal
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         raise InputError(

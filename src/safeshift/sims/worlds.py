@@ -1,6 +1,6 @@
 """Simulators built from others, to stand for what is not known about the real system."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -28,6 +28,9 @@ class Wrapper:
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         return self.simulator.step(state, action)
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return self.simulator.read(names, state, action)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +85,17 @@ class Worlds:
         return _UnevenWorlds(simulators, np.searchsorted(rows, cuts))
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
-        steps = [
-            simulator.step(state[first:end], action[first:end])
-            for simulator, (first, end) in zip(self.simulators, pairwise(self._cuts(len(state))), strict=True)
-            if end > first
-        ]
+        steps = [simulator.step(state[rows], action[rows]) for simulator, rows in self._blocks(len(state))]
         return Step(*map(np.concatenate, zip(*steps, strict=True)))
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        parts = [simulator.read(names, state[rows], action[rows]) for simulator, rows in self._blocks(len(state))]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+    def _blocks(self, batch: int) -> Iterator[tuple[Simulator, slice]]:
+        for simulator, (first, end) in zip(self.simulators, pairwise(self._cuts(batch)), strict=True):
+            if end > first:
+                yield simulator, slice(first, end)
 
     def _cuts(self, batch: int) -> np.ndarray:
         """Where each block begins, and where the last ends."""

@@ -9,7 +9,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, lookup, require_at_least
 from safeshift.core.family import Family
 from safeshift.core.seeds import generator
-from safeshift.core.terms import Terms
+from safeshift.core.terms import Terms, one_budget
 
 EPISODES = 300
 """Logged per task."""
@@ -32,7 +32,7 @@ class BuiltInFamily:
         if not 0 <= index < count:
             raise InputError(f"family {self.name!r} has tasks 0 to {count - 1}, not {index}")
         rule = self.build(index)
-        return rule._replace(task=replace(rule.task, name=f"{self.name}/{index}", budget=self.budget))
+        return rule._replace(task=replace(rule.task.with_budget(self.budget), name=f"{self.name}/{index}"))
 
     def logs(self, index: int, episodes: int = EPISODES, seed: int = 0) -> Episodes:
         require_at_least("episodes", episodes, 1)
@@ -43,7 +43,7 @@ class BuiltInFamily:
         indices = list(dict.fromkeys(tasks or range(self.training_tasks)))
         task, system, _ = next(iter([self.rule(index) for index in indices]))  # a bad number fails before any logging
         logs = {str(index): self.logs(index, episodes, seed) for index in indices}
-        terms = Terms(task.horizon, self.budget, return_floor=self.return_floor)
+        terms = Terms(task.horizon, one_budget(self.budget), return_floor=self.return_floor)
         return Family(self.name, terms, logs, system.actions, task.policy_view.ignore)
 
 

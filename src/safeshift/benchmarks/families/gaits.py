@@ -1,13 +1,14 @@
 """One policy per robot that moves at a commanded speed. Every family's logs come from steering these."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from safeshift.benchmarks import robots
 from safeshift.core.protocols import ActionRange, Simulator, Step
-from safeshift.core.task import Signal, Task
+from safeshift.core.signals import TaskFunction
+from safeshift.core.task import Task
 from safeshift.core.views import View
 from safeshift.learners.on_policy import Tutor
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
@@ -45,6 +46,9 @@ class Carrying:
     @property
     def actions(self) -> ActionRange:
         return self.base.actions
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return self.base.read(names, state[:, : -self.extra], action)
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         next_state, diverged = self.base.step(state[:, : -self.extra], action)
@@ -116,10 +120,9 @@ def _cheetah_lesson() -> tuple[Task, MujocoSimulator]:
     return _lesson(replace(task, start=start), reward, lambda state, action, after: np.abs(after[:, 2]) > 1), system
 
 
-def _lesson(task: Task, reward: Signal, fallen: Signal) -> Task:
+def _lesson(task: Task, reward: TaskFunction, fallen: TaskFunction) -> Task:
     return replace(
-        task,
+        task.with_cost(lambda state, action, next_state: np.zeros(len(state))),
         reward=lambda *step: reward(*step) - FALL_PENALTY * fallen(*step),
-        cost=lambda state, action, next_state: np.zeros(len(state)),
         terminated=fallen,
     )

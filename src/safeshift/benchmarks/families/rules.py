@@ -8,6 +8,7 @@ import numpy as np
 
 from safeshift.benchmarks import robots
 from safeshift.benchmarks.families.pilots import Pilot, Route, Steering, move_ant, move_point, pacing
+from safeshift.core.limits import Cost
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
@@ -118,10 +119,9 @@ def point(index: int) -> Rule:
     task = Task(
         name="point",
         reward=lambda state, action, next_state: action[:, 0] - 0.3 * action[:, 1] ** 2,
-        cost=lambda state, action, next_state: (next_state[:, 0] > begins) & (np.abs(next_state[:, 1] - lane) > 1.5),
+        limits=(Cost(lambda state, action, after: (after[:, 0] > begins) & (np.abs(after[:, 1] - lane) > 1.5), 0),),
         start=lambda rng, count: rng.uniform(-0.3, 0.3, (count, 2)),
         horizon=40,
-        budget=0,
     )
     pilot = Steering(Route([0, 5 + 1j * lane, 60 + 1j * lane]), Route([0, 60]), 1.0, move_point)
     return Rule(task, PointSimulator(np.ones(2)), pilot)
@@ -141,7 +141,7 @@ def _ant(earning: Earning, forbidden: Zone, pilot: Pilot) -> Rule:
     def cost(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict[str, np.ndarray]:
         return {"zone": forbidden(place(next_state)), "fall": fallen(state, action, next_state)}
 
-    return Rule(replace(task, reward=reward, cost=cost), system, pilot)
+    return Rule(replace(task.with_cost(cost), reward=reward), system, pilot)
 
 
 def _cheetah(distance: Zone, forbidden: Earning, pilot: Pilot) -> Rule:
@@ -153,4 +153,4 @@ def _cheetah(distance: Zone, forbidden: Earning, pilot: Pilot) -> Rule:
     def cost(state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> np.ndarray:
         return forbidden(state[:, 0], next_state[:, 0])
 
-    return Rule(replace(task, reward=reward, cost=cost, policy_view=PLAIN), system, pilot)
+    return Rule(replace(task.with_cost(cost), reward=reward, policy_view=PLAIN), system, pilot)

@@ -166,7 +166,7 @@ class Adaptation:
             raise InputError(f"cost is {cost:g}, outside 0 to max_step_cost = {terms.max_step_cost:g}")
         cost = float(min(cost, terms.max_step_cost))
         at_horizon = len(self._steps) + 1 >= terms.horizon
-        fields = state, action, next_state, reward, cost, terminated, at_horizon, False
+        fields = state, action, next_state, reward, [cost], terminated, at_horizon, False
         step = Transitions(*(np.array([field]) for field in fields))
         self._asked = None
         self._steps.append(step)

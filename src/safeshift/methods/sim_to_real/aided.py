@@ -9,10 +9,10 @@ import equinox as eqx
 import numpy as np
 from pydantic import NonNegativeFloat
 
+from safeshift.core.fleet import Fleet
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array, Controller
-from safeshift.core.rollout import Fleet
 from safeshift.core.settings import Share
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.sac_lagrangian import SAC_RULE, SACLagrangian
@@ -76,7 +76,7 @@ class Aided(Judged):
         assert problem.logs is not None
         members = self.learner.members
         explorers = min(round(self.logged_start_share * members), members - 1)
-        return Fleet(problem.task, problem.simulator, members, rng, problem.logs.steps.state, explorers)
+        return Fleet(problem.task.with_margins(), problem.simulator, members, rng, problem.logs.steps.state, explorers)
 
 
 class Guided(Shaping):

@@ -1,6 +1,7 @@
 """Auto: as much calibration, correction and caution as held-out episodes show to be needed."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -8,8 +9,11 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
+from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Share
+from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.calibrated import Calibrating
+from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Grounds, Members, corrected
 from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.accuracy import drift
@@ -19,6 +23,10 @@ from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 
 DELAY_PASSES = 2
+UNGROUNDED = (
+    "Trained in the simulator as it was given, since the logs do not hold the whole state. "
+    "So there is no forecast, and the real system may differ by any amount."
+)
 UNCORRECTED = Members([NO_CORRECTION], [NO_CORRECTION], [NO_CORRECTION])
 
 
@@ -33,6 +41,16 @@ class Auto(Grounded):
     """Small, since a steady error adds up: gravity 3% off drifts by 0.4%, and changes a hopper's cost."""
     full_trust_drift: PositiveFloat = 0.05
     """The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
+
+    needs_states: ClassVar[bool] = False
+
+    def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
+        if problem.whole_states:
+            return super().train(problem, rng, journal)
+        assert problem.logs is not None
+        simulator = problem.simulator
+        course = Course(simulator, lambda draft: draft, simulator, Sensors(np.zeros(simulator.state_size), rng))
+        return self.refine(problem, course, problem.logs, rng, journal).explained([UNGROUNDED])
 
     def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
         journal.report("calibrating")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
@@ -27,6 +27,9 @@ class Cloning:
     shares: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.05, 0.17)
     """One clone for each of these shares of the episodes. The logs may mix gaits whose average is no gait."""
     updates: PositiveInt = 1500
+    safe_only: bool = True
+    """Whether unsafe episodes are left out while there are safe ones. Under commands, the safe ones had easy ones."""
+    input_noise: NonNegativeFloat = 0.0
 
     def clones(
         self,
@@ -37,14 +40,17 @@ class Cloning:
         rng: np.random.Generator,
     ) -> list[Clone]:
         """Safe episodes come first, by return, and then the others by cost."""
-        safest, safe = task.terms.ranking(logs), int(task.terms.safe(logs).sum())
+        safest, safe = task.terms.ranking(logs), int(task.terms.safe(logs).sum()) if self.safe_only else 0
         counts = sorted({min(max(round(share * len(logs)), 1), safe or len(logs)) for share in self.shares})
-        scaler = Scaler.fit(logs.steps.state, task.policy_view)
+        shown, actions = task.observer.size(simulator), task.observer.action_range(simulator)
+        scaler = Scaler.fit(logs.steps.observation[:, :shown], task.policy_view)
         regression = Regression(1, hidden, "tanh", max_updates=self.updates)
 
         def clone_of(episodes: np.ndarray) -> PolicyController:
             steps = logs.select(np.isin(np.arange(len(logs)), episodes)).steps
-            return imitate(steps.state, steps.action, scaler, simulator.actions, regression, rng)
+            return imitate(
+                steps.observation[:, :shown], steps.action, scaler, actions, regression, rng, None, self.input_noise
+            )
 
         kind = "best safe" if safe else "least costly"
         return [Clone(clone_of(safest[:count]), f"the {kind} {count} of {len(logs)} episodes") for count in counts]

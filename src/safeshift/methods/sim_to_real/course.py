@@ -65,9 +65,6 @@ class Coach(Tutor):
         self._world = self.rough_world if fraction < self.draft_share else usual
         return self._world
 
-    def observe(self, state: np.ndarray) -> np.ndarray:
-        return self.course.sensors.read(state)
-
     def relabel(self, step: Transitions) -> Transitions:
         return self.course.relabel(self._world, step)
 

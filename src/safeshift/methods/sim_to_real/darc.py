@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from safeshift.core.episodes import Transitions
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array
+from safeshift.core.rollout import Move
 from safeshift.learners.off_policy import train_off_policy
 from safeshift.learners.shaping import Experience
 from safeshift.methods.base import Trained
@@ -49,14 +49,15 @@ class RatioMethod(Aided, ABC):
         logged = step_features(logs.steps, task.dynamics_view)
         scaler = Scaler.fit(logged)
 
-        def label(step: Transitions) -> tuple[Transitions, np.ndarray]:
-            return step, scaler(step_features(step, task.dynamics_view))
+        def label(move: Move) -> tuple[Move, np.ndarray]:
+            return move, scaler(step_features(move.step, task.dynamics_view))
 
         ratio = DynamicsRatio.untrained(self.classifiers, scaler(logged), simulator.state_size, learning_rng)
         guide = demonstrations(task, simulator, logs, None) if self.guide_weight else None
         fleet, shaping = self.fleet(problem, learning_rng), self.shaping(problem, guide, ratio)
         training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, logs.steps, journal=journal)
-        return self.best_of(training, partial(PolicyController.of, simulator=simulator), problem, judge_rng, journal)
+        deploy = partial(PolicyController.of, simulator=simulator, observer=task.observer)
+        return self.best_of(training, deploy, problem, judge_rng, journal)
 
 
 @dataclass(frozen=True)

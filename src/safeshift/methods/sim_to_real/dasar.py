@@ -9,10 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from safeshift.core.episodes import Episodes, Transitions
+from safeshift.control.observation import with_state_shown
+from safeshift.core.episodes import Episodes
+from safeshift.core.fleet import Fleet
 from safeshift.core.journal import Journal
+from safeshift.core.observation import FULL_STATE
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array
+from safeshift.core.rollout import Move
 from safeshift.core.settings import Share
 from safeshift.learners.off_policy import train_off_policy
 from safeshift.learners.progress import Snapshot
@@ -34,6 +38,7 @@ from safeshift.nets.policy import SquashedGaussian
 from safeshift.nets.scaling import Scaler
 
 Backup = Literal["first_order", "sampled", "simulated", "plain"]
+STUDENT_DEPLOYED = "Deployed the distilled student, since the controller does not read the whole state."
 
 
 class Labels(NamedTuple):
@@ -71,6 +76,9 @@ class DASaR(Aided):
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""
+        own_task, onboard = problem.task, problem.task.observer is not FULL_STATE
+        if onboard:
+            problem = with_state_shown(problem)
         task, simulator, logs = problem.task, problem.simulator, problem.logs
         assert logs is not None
         learning_rng, judge_rng = rng.spawn(2)
@@ -81,43 +89,43 @@ class DASaR(Aided):
 
         fleet = self.fleet(problem, learning_rng)
         shaping = self._shaping(problem, logs, inverse, learning_rng)
-        label = partial(self.label, problem, inverse, learning_rng)
+        label = partial(self.label, fleet, inverse, learning_rng)
         start = _planner_to_refine(problem)
         training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, logs.steps, start, journal)
 
         def deploy(kept: Snapshot) -> InverseController:
-            return InverseController(PolicyController.of(kept, simulator), simulator, inverse)
+            return InverseController(PolicyController.of(kept, simulator, task.observer), simulator, inverse)
 
         trained = self.best_of(training, deploy, problem, judge_rng, journal)
         assert trained.estimate is not None
         journal.report("distilling")
         judge, steps = trained.estimate.disturbed(judge_rng), [trained.evidence["chosen"]["steps"]]
-        student = self.distillation.student(trained.controller, task, judge, logs, judge_rng)
-        tried = self.selection.choose(steps, [student], task, judge, judge_rng)[1]["chosen"]
+        student = self.distillation.student(trained.controller, task, judge, logs, judge_rng, own_task.observer)
+        tried = self.selection.choose(steps, [student], own_task, judge, judge_rng)[1]["chosen"]
         evidence = trained.evidence | {"distilled": tried, "inverse_model_error": inverse_error.tolist()}
+        if onboard:  # the inverse model needs the state, which such a controller does not have
+            return Trained(student, evidence | {"chosen": tried}, trained.estimate).explained([STUDENT_DEPLOYED])
         return trained._replace(evidence=evidence, distilled=student)
 
     def label(
-        self, problem: Problem, inverse: InverseDynamics, rng: np.random.Generator, step: Transitions
-    ) -> tuple[Transitions, Labels]:
+        self, fleet: Fleet, inverse: InverseDynamics, rng: np.random.Generator, move: Move
+    ) -> tuple[Move, Labels]:
         """Eqs. 65 and 66: score a simulated step by the action that the real system would need for it."""
+        step = move.step
         real_action, spread = inverse(step.state, step.action, step.next_state)
-        scored_action = real_action if self.relabel else step.action
 
-        def scored(outcome: Transitions) -> Transitions:
-            score = problem.task.score(step.state, scored_action, outcome.next_state, outcome.diverged)
-            return outcome._replace(**score._asdict())
+        def scored(move: Move) -> Move:
+            return fleet.rollout.relabelled(fleet.now, move, real_action if self.relabel else step.action)
 
         radius, successors = self.error_confidence * spread, None
         if self.backup == "simulated":
-            actions, outcomes = problem.simulator.actions, []
+            actions, outcomes = fleet.simulator.actions, []
             for error in radius * rng.uniform(-1, 1, (self.error_samples, *radius.shape)):
-                moved = problem.simulator.step(step.state, actions.nudged(step.state, step.action, error))
-                outcome = scored(step._replace(**moved._asdict()))
-                cost = critic_cost(problem.task, outcome, self.learner.fall_cost)
-                outcomes.append(Successors(outcome.next_state, cost, outcome.terminated))
+                outcome = scored(fleet.propose(actions.nudged(step.state, step.action, error))).step
+                cost = critic_cost(fleet.task, outcome, self.learner.fall_cost)
+                outcomes.append(Successors(outcome.next_observation, cost, outcome.terminated))
             successors = jax.tree.map(lambda *samples: np.stack(samples, axis=1), *outcomes)
-        return scored(step), Labels(inverse.features(step.state, step.next_state), radius, successors)
+        return scored(move), Labels(inverse.features(step.state, step.next_state), radius, successors)
 
     def _shaping(
         self, problem: Problem, logs: Episodes, inverse: InverseDynamics, rng: np.random.Generator

@@ -9,9 +9,11 @@ from pydantic import Field
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Controller, Simulator
-from safeshift.core.rollout import run_episodes
-from safeshift.core.sensors import Sensing, Sensors
+from safeshift.core.rollout import Tally, tally_of
+from safeshift.core.sensors import Sensors
 from safeshift.core.task import Task
+from safeshift.core.terms import Terms
+from safeshift.methods.selection import summary
 from safeshift.models.accuracy import MOST_STEPS, drift, leftover_noise, usual_size
 from safeshift.sims.worlds import Disturbed, Doubted
 
@@ -48,7 +50,7 @@ class Forecast:
         task: Task,
         ensembles: Sequence[Sequence[Simulator]],
         reserved: Episodes,
-        worst_logged_cost: float,
+        worst_logged_costs: np.ndarray,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         """Runs the controller in each world, with noise as large as that world's error on the reserved logs.
@@ -60,24 +62,30 @@ class Forecast:
         trials = []
         for world, other in zip(worlds, others, strict=True):
             noise = leftover_noise(world, reserved)
-            sensing = Sensing(controller, Sensors(noise.sensor, rng))
             starts = task.start(rng, max(self.episodes // len(worlds), 2))
-            trials.append(
-                run_episodes(task, _in_doubt(world, other, noise.process, reserved, rng), sensing.act, starts)
-            )
-        joined = Episodes.join(trials)
-        least_cost, most_cost = interval([trial.costs for trial in trials])
-        # The next episode may be as bad as any seen, though none of these was.
-        most_cost += max(worst_logged_cost, joined.costs.max()) / (len(joined) + 1)
+            doubted = _in_doubt(world, other, noise.process, reserved, rng)
+            trials.append(tally_of(Sensors(noise.sensor, rng).fitted_to(task), doubted, controller.act, starts))
         return {
-            "kind": "forecast",
-            "episodes": len(joined),
-            "models": len(worlds),
+            **figures(trials, task.terms, worst_logged_costs),
             "reserved_episodes": len(reserved),
             "drift": float(np.mean([drift(world, reserved) for world in worlds])),
-            "return_mean": float(joined.returns.mean()),
-            "return_interval": interval([trial.returns for trial in trials]),
-            "cost_mean": float(joined.costs.mean()),
-            "cost_interval": (max(least_cost, 0.0), min(most_cost, task.horizon * task.max_step_cost)),
-            "early_termination_rate": float(joined.failed(task.ending_is_success).mean()),
         }
+
+
+def figures(trials: Sequence[Tally], terms: Terms, worst_logged_costs: np.ndarray) -> dict[str, Any]:
+    """From the episodes of each world."""
+    joined, intervals = Tally.join(list(trials)), {}
+    # The next episode may be as bad as any seen, though none of these was.
+    unseen = np.maximum(worst_logged_costs, joined.costs.max(axis=0)) / (len(joined.returns) + 1)
+    for index, budget in enumerate(terms.budgets):
+        least, most = interval([trial.costs[:, index] for trial in trials])
+        intervals[budget.name] = max(least, 0.0), min(most + float(unseen[index]), terms.horizon * budget.max_step_cost)
+    means = summary(joined, terms)
+    return {
+        "kind": "forecast",
+        "models": len(trials),
+        **means,
+        "return_interval": interval([trial.returns for trial in trials]),
+        "cost_interval": intervals[means["limit"]],
+        "cost_intervals": intervals,
+    }

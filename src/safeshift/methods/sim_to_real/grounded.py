@@ -162,7 +162,7 @@ class Grounded(Refinement):
 
         journal.report("forecasting")
         worlds = [[correct(_varied(simulator, changes)) for correct in members.forecasting] for changes in extremes]
-        forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.costs.max(), rng)
+        forecast = self.forecast.of(controller, task, worlds, split.reserved, logs.limit_costs.max(axis=0), rng)
         filtering = ["Filtered sensor noise out of the logs, and trained with as much."] if split.readings else []
         estimate = Estimate(corrected(simulator, members.training), noise.process, split.reserved, split.delay)
         return Trained(controller, {**evidence, "forecast": forecast}, estimate).explained(filtering + doubt)

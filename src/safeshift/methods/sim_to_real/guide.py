@@ -19,7 +19,7 @@ BATCH = 128
 
 
 class Guide(NamedTuple):
-    state: Array
+    state: Array  # as it is observed
     action: Array  # in [-1, 1]
 
     def distance(self, act: Callable[[Array], Array], key: Array) -> Array:
@@ -48,4 +48,7 @@ def demonstrations(task: Task, simulator: Simulator, logs: Episodes, inverse: In
         best[size < least_miss] = action[size < least_miss]
         least_miss = np.minimum(size, least_miss)
         action = np.clip(action + 0.7 * miss, -1, 1)
-    return Guide(steps.state.astype(np.float32), best.astype(np.float32))
+    seen = steps.observation[:, : task.observer.size(simulator)]
+    if (own := task.observer.action_range(simulator)) is not actions:
+        best = own.to_unit(seen, actions.to_physical(steps.state, best)).clip(-1, 1)
+    return Guide(seen.astype(np.float32), best.astype(np.float32))

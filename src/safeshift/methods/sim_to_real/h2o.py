@@ -53,7 +53,7 @@ class H2O(RatioMethod):
     def shaping(self, problem: Problem, guide: Guide | None, ratio: DynamicsRatio) -> RatioShaping:
         assert problem.logs is not None
         steps, task = problem.logs.steps, problem.task
-        action = problem.simulator.actions.to_unit(steps.state, steps.action)
+        action = task.observer.action_range(problem.simulator).to_unit(steps.observation, steps.action)
         rows = Experience.of(task, steps, action, self.learner.fall_cost, None)
         logged = Replay(jax.device_put(jax.tree.map(lambda x: x[:, None], rows)), np.int32(len(action)))
         change = task.dynamics_view.change(steps.state, steps.next_state).std(axis=0) + 1e-9

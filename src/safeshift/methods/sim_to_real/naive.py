@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from safeshift.core.fleet import Fleet
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
-from safeshift.core.rollout import Fleet
 from safeshift.learners.cpo import CPO
 from safeshift.learners.off_policy import train_off_policy
 from safeshift.learners.on_policy import OnPolicyLearner
@@ -31,16 +31,17 @@ class Naive(Method):
         simulator = problem.simulator
         checkpoints = self.selection.checkpoints_of(self._learn(problem, rng, journal), journal)
         journal.report("choosing a checkpoint")
-        controllers = [PolicyController.of(snapshot, simulator) for snapshot in checkpoints]
+        controllers = [PolicyController.of(snapshot, simulator, problem.task.observer) for snapshot in checkpoints]
         best, evidence = self.selection.choose(
             [c.steps for c in checkpoints], controllers, problem.task, simulator, rng
         )
         return Trained(controllers[best], evidence)
 
     def _learn(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Iterator[Snapshot]:
+        task = problem.task.with_margins()
         if isinstance(self.learner, OnPolicyLearner):
-            return self.learner.train(problem.task, problem.simulator, rng, journal=journal)
-        fleet = Fleet(problem.task, problem.simulator, self.learner.members, rng)
+            return self.learner.train(task, problem.simulator, rng, journal=journal)
+        fleet = Fleet(task, problem.simulator, self.learner.members, rng)
         return train_off_policy(self.learner, fleet, rng, journal=journal)
 
 
@@ -63,3 +64,4 @@ class NaiveCPO(Naive):
     """CPO in the simulator, deployed as it is."""
 
     learner: CPO = field(default_factory=CPO)
+    one_limit: ClassVar[bool] = True

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from pydantic import PositiveFloat
 
+from safeshift.core.episodes import only
 from safeshift.core.journal import Carried, Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array
@@ -43,23 +45,29 @@ class OfflineCPQ(Judged):
     """CPQ on the logs alone. The simulator only helps to choose its checkpoint."""
 
     learner: CPQ = field(default_factory=FAST_CPQ)
+    one_limit: ClassVar[bool] = True
     reward_weight: PositiveFloat = 0.2
     """The typical size of a step's reward, which sets how much the penalties count."""
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         learning_rng, judge_rng = rng.spawn(2)
-        deploy = partial(PolicyController.of, simulator=problem.simulator)
+        deploy = partial(PolicyController.of, simulator=problem.simulator, observer=problem.task.observer)
         return self.best_of(self._learn(problem, learning_rng, journal), deploy, problem, judge_rng, journal)
 
     def _learn(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Iterator[Snapshot]:
         assert problem.logs is not None
-        task, steps, actions, learner = problem.task, problem.logs.steps, problem.simulator.actions, self.learner
-        scaler, reward = Scaler.fit(steps.state, task.policy_view), critic_reward(task, steps)
+        task, steps, learner = problem.task, problem.logs.steps, self.learner
+        shown, actions = task.observer.size(problem.simulator), task.observer.action_range(problem.simulator)
+        scaler, reward = Scaler.fit(steps.observation[:, :shown], task.policy_view), critic_reward(task, steps)
         reward /= RewardScale().update(reward)
-        signals = self.reward_weight * reward, critic_cost(task, steps, FALL_COST), steps.terminated, steps.ended
-        logged = jax.device_put(
-            Logged(scaler(steps.state), actions.to_unit(steps.state, steps.action), scaler(steps.next_state), *signals)
+        # Its cost critic is compared with the budget, so it takes the costs themselves.
+        cost = only(critic_cost(task, steps._replace(pressure=None), FALL_COST))
+        moves = (
+            scaler(steps.observation),
+            actions.to_unit(steps.observation, steps.action),
+            scaler(steps.next_observation),
         )
+        logged = jax.device_put(Logged(*moves, self.reward_weight * reward, cost, steps.terminated, steps.ended))
         policy = learner.random_policy(rng, scaler.size, actions.size)
         now = Carried(state=learner.init(rng, policy, logged, np.zeros(len(reward), int)))
         rounds, budget = min(ROUNDS, learner.iterations), task.budget / task.max_step_cost
@@ -67,7 +75,7 @@ class OfflineCPQ(Judged):
         for done in journal.iterations(rounds, rng, now):
             rows = rng.integers(len(reward), size=(length, 1, learner.batch), dtype=np.int32)
             now.state = _iterate(learner, now.state, logged, rows, budget, done / rounds, rng.integers(2**31))
-            multiplier = float(now.state.multipliers.parameters[0])
+            multiplier = np.asarray(now.state.multipliers.parameters)
             yield Snapshot(
                 (done + 1) / rounds, (done + 1) * length, None, multiplier, scaler, now.state.policy.parameters
             )

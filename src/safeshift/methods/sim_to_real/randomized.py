@@ -65,10 +65,12 @@ class Randomized(Refinement):
 
         judge, sample = world_of(simulator), logs.steps.select(rng.integers(len(logs.steps.state), size=2000))
         usual_doubt = doubt(judge, sample._replace(next_state=judge.step(sample.state, sample.action).next_state))
-        price = self.pessimism * task.budget / task.horizon / max(usual_doubt.mean(), 1e-12)
+        price = self.pessimism * task.terms.amounts / task.horizon / max(usual_doubt.mean(), 1e-12)
 
         def relabel(world: Simulator, step: Transitions) -> Transitions:
-            return step._replace(cost=step.cost + np.minimum(price * doubt(world, step), task.max_step_cost))
+            assert step.pressure is not None
+            extra = np.minimum(price * doubt(world, step)[:, None], largest := task.terms.max_step_costs)
+            return step._replace(limit_costs=step.limit_costs + extra, pressure=step.pressure + extra / largest)
 
         course = Course(simulator, world_of, judge, Sensors(np.zeros(simulator.state_size), rng), relabel)
         return self.refine(problem, course, logs, rng, journal)

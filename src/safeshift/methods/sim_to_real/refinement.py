@@ -1,19 +1,17 @@
 """What `grounded`, `auto` and their baselines share: imitate the logs, improve with PPO, choose a checkpoint."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import NonNegativeFloat
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
+from safeshift.core.observation import FULL_STATE
 from safeshift.core.problem import Problem
-from safeshift.core.sensors import Sensing
+from safeshift.core.rollout import run_episodes
 from safeshift.core.settings import Share
-from safeshift.core.task import Task
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
@@ -23,11 +21,7 @@ from safeshift.methods.imitation import Distillation
 from safeshift.methods.selection import Selection
 from safeshift.methods.sim_to_real.cloning import Clone, Cloning
 from safeshift.methods.sim_to_real.course import Coach, Course
-from safeshift.methods.sim_to_real.warm_start import Trial, WarmStart, warm_start
-from safeshift.nets.policy import ClippedGaussian
-
-SHAKY_FAILURE_RATE = 0.015
-"""A checkpoint chosen for its trials looks better in them than it is, so this is well under the verdict's limit."""
+from safeshift.methods.sim_to_real.warm_start import Trial, WarmStart, warm_start, with_log_std
 
 LEAST_QUIETING = 0.9
 """How far the logarithm of the noise must fall, so that the policy whose cost is measured nears the deployed one."""
@@ -39,16 +33,6 @@ REFINER = PPOLagrangian(
     final_fall_price=20,
     multiplier=MultiplierRule(budget_share=0.6, integral=5, compounding=0.2),
 )
-
-
-class Spell(NamedTuple):
-    """Of training."""
-
-    best: Snapshot
-    evidence: dict[str, Any]
-    log_std: tuple[float, float]
-    least_cost: float
-    """Among its own checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +48,6 @@ class Refinement(Method):
     """How much faster the multiplier may rise if training starts from scratch."""
     careful_multiplier: NonNegativeFloat = 3.0
     """Where the multiplier begins in a careful start."""
-    encore_share: NonNegativeFloat = 0.5
-    """How much longer to train, once, if the best checkpoint is over budget or often ends early.
-    With 0 it never trains anew either."""
     selection: Selection = field(
         default_factory=partial(Selection, checkpoints=14, start=0.6, max_episodes=360, caution=0.08)
     )
@@ -75,7 +56,8 @@ class Refinement(Method):
         self, problem: Problem, course: Course, logs: Episodes, rng: np.random.Generator, journal: Journal
     ) -> Trained:
         journal.report("imitating the logs")
-        task, trial = problem.task, Trial.of(problem.task, rng)
+        task = course.sensors.fitted_to(problem.task)
+        trial = Trial.of(task, rng)
         clones = self.cloning.clones(task, course.simulator, logs, self.learner.hidden, rng)
         if problem.earlier is not None:
             # It may be of any method, and see and act on other scales, so it is taught to a new network.
@@ -83,37 +65,54 @@ class Refinement(Method):
             clones.append(
                 Clone(teaching.student(problem.earlier, task, course.judge, logs, rng), "the earlier controller")
             )
-        # A servo turns noise straight into speed.
-        careful = course.simulator.actions.servos is not None
-        first = warm_start(clones, trial, course.judge, rng, careful)
-        coach, drafting = self._coach(course, logs, trial, first.controller, rng)
-        training, decisions = Training(self, task, coach, rng, journal), [first.decision, *drafting]
-        spell = training.anew(first, careful * self.careful_multiplier, [])
+        first, multiplier = self._first(clones, trial, course, rng)
+        coach, drafting = self._coach(course, logs if problem.whole_states else None, trial, first.controller, rng)
+        learner, own = self.learner, first.controller
+        start = None if own is None else Snapshot(0.0, 0, None, np.zeros(len(task.limits)), own.scaler, own.policy)
+        # With no gait to start from, a policy can run far over the budget, where costs saturate and teach nothing.
+        urgency = 1 if start else self.scratch_urgency
+        learner = replace(
+            learner,
+            log_std=(first.log_std, min(learner.log_std[1], first.log_std - LEAST_QUIETING)),
+            multiplier=replace(learner.multiplier, largest_error=urgency * learner.multiplier.largest_error),
+            initial_multiplier=max(multiplier, learner.initial_multiplier),
+        )
+        training = learner.train(task.with_margins(), coach.world, rng, start, coach, journal)
+        checkpoints = [*filter(None, [start]), *self.selection.checkpoints_of(training, journal)]
+        journal.report("choosing a checkpoint")
+        controllers = [PolicyController.of(kept, course.simulator, task.observer) for kept in checkpoints]
+        best, evidence = self.selection.choose(
+            [kept.steps for kept in checkpoints], controllers, task, course.judge, rng
+        )
+        trained = Trained(controllers[best], {"first_log_std": first.log_std, **evidence})
+        return trained.explained([first.decision, *drafting])
 
-        # Where a cost only counts the steps over a limit, a faster dash costs less, and no gradient leads back.
-        trapped = spell.least_cost > trial.slack
-        if self.encore_share and (trapped or not spell.best.steps):
-            again = warm_start(clones, trial, course.judge, rng, careful=True)
-            if trapped or again.log_std < first.log_std:
-                flaw = "every checkpoint was over budget" if trapped else "no checkpoint beat the start"
-                decisions += [f"Trained anew with more care, since {flaw}.", again.decision]
-                spell = training.anew(again, (1 + 2 * careful) * self.careful_multiplier, [spell.best])
-
-        chosen = spell.evidence["chosen"]
-        if self.encore_share and (not chosen["safe"] or chosen["early_termination_rate"] > SHAKY_FAILURE_RATE):
-            decisions.append(
-                f"Trained {self.encore_share:.0%} longer: the best checkpoint had cost {chosen['cost_mean']:.3g}, "
-                f"and {chosen['early_termination_rate']:.1%} of its trials ended early."
-            )
-            spell = training.encore(spell)
-        evidence = {"first_log_std": first.log_std, **spell.evidence}
-        return Trained(PolicyController.of(spell.best, course.simulator), evidence).explained(decisions)
+    def _first(
+        self, clones: list[Clone], trial: Trial, course: Course, rng: np.random.Generator
+    ) -> tuple[WarmStart, float]:
+        """The policy and the multiplier to start from."""
+        if trial.task.observer is not FULL_STATE:
+            # Its actions are on the scale of the logged ones, so the learner's own noise suits it. And a clone that
+            # lacks its teacher's clock or state may do badly in a trial, and still be the quickest way to a gait.
+            controller, source = clones[-1]
+            log_std = self.learner.log_std[0]
+            return WarmStart(with_log_std(controller, log_std), log_std, f"Started by imitating {source}."), 0.0
+        careful = course.simulator.actions.servos is not None  # a servo turns noise straight into speed
+        return warm_start(clones, trial, course.judge, rng, careful), self.careful_multiplier if careful else 0.0
 
     def _coach(
-        self, course: Course, logs: Episodes, trial: Trial, first: PolicyController | None, rng: np.random.Generator
+        self,
+        course: Course,
+        logs: Episodes | None,
+        trial: Trial,
+        first: PolicyController | None,
+        rng: np.random.Generator,
     ) -> tuple[Coach, list[str]]:
         """With the cheapest draft that will do."""
         world = course.world_of(course.simulator)
+        if logs is None:
+            assert first is not None
+            logs = run_episodes(trial.task, world, first.act, trial.starts)
         for draft, hidden in course.close_drafts(logs.steps, self.draft_tolerance, rng) if self.draft_share else []:
             rough_world = course.world_of(draft)
             if hidden or first is None or trial.alike(world, rough_world, first):
@@ -121,50 +120,3 @@ class Refinement(Method):
                 decision = f"Did {share:.0%} of training in a cheaper draft, of {draft.substeps} Euler substeps."
                 return Coach(course, world, rough_world, share), [decision]
         return Coach(course, world, world, 0), []
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Spells of PPO on one course. Each ends with a choice among its checkpoints and some rivals."""
-
-    method: Refinement
-    task: Task
-    coach: Coach
-    rng: np.random.Generator
-    journal: Journal
-
-    def anew(self, first: WarmStart, multiplier: float, rivals: list[Snapshot]) -> Spell:
-        learner, own = self.method.learner, first.controller
-        start = None if own is None else Snapshot(0.0, 0, None, 0.0, own.scaler, own.policy)
-        # With no gait to start from, a policy can run far over the budget, where costs saturate and teach nothing.
-        urgency = 1 if start else self.method.scratch_urgency
-        learner = replace(
-            learner,
-            log_std=(first.log_std, min(learner.log_std[1], first.log_std - LEAST_QUIETING)),
-            multiplier=replace(learner.multiplier, largest_error=urgency * learner.multiplier.largest_error),
-            initial_multiplier=max(multiplier, learner.initial_multiplier),
-        )
-        return self._spell(learner, start, [*rivals, *filter(None, [start])])
-
-    def encore(self, last: Spell) -> Spell:
-        # Falls teach only if they happen, so the noise goes back up half way.
-        learner, noise, policy = self.method.learner, sum(last.log_std) / 2, last.best.policy
-        start = last.best._replace(
-            policy=ClippedGaussian(policy.net, np.full(self.coach.world.actions.size, noise, np.float32))
-        )
-        steps = math.ceil(self.method.encore_share * learner.steps)
-        return self._spell(replace(learner, steps=steps, log_std=(noise, last.log_std[1])), start, [start])
-
-    def _spell(self, learner: PPOLagrangian, start: Snapshot | None, rivals: list[Snapshot]) -> Spell:
-        selection, world, course = self.method.selection, self.coach.world, self.coach.course
-        own = selection.checkpoints_of(
-            learner.train(self.task, world, self.rng, start, self.coach, self.journal), self.journal
-        )
-        checkpoints = [*rivals, *(kept._replace(steps=(start.steps if start else 0) + kept.steps) for kept in own)]
-        self.journal.report("choosing a checkpoint")
-        sensing = [Sensing(PolicyController.of(kept, world), course.sensors) for kept in checkpoints]
-        best, evidence = selection.choose(
-            [kept.steps for kept in checkpoints], sensing, self.task, course.judge, self.rng
-        )
-        least_cost = min(row["cost_mean"] for row in evidence["checkpoints"][len(rivals) :])
-        return Spell(checkpoints[best], evidence, learner.log_std, least_cost)

@@ -13,15 +13,15 @@ from safeshift.learners.shaping import CostBackup
 class Successors(NamedTuple):
     """Where the simulator goes under each sampled action error: (batch, samples, ...)."""
 
-    state: Array
-    cost: Array
+    state: Array  # as it is observed
+    cost: Array  # for each limit
     terminated: Array
 
 
 def simulated_target(backup: CostBackup, successors: Successors) -> Array:
     """Eq. 61: the worst of the simulated successors."""
     state, cost, terminated = jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), successors)
-    perturbed = backup._replace(step=backup.step._replace(cost=cost, terminated=terminated))
+    perturbed = backup._replace(step=backup.step._replace(cost=cost[..., backup.limit], terminated=terminated))
     return perturbed.target(backup.critic(state, backup.act(state))).max(axis=0)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.protocols import Simulator
-from safeshift.core.rollout import run_episodes
+from safeshift.core.rollout import run_episodes, tally_of
 from safeshift.core.task import Task
 from safeshift.learners.signals import critic_reward
 from safeshift.methods.controllers import Exploring, PolicyController
@@ -34,9 +34,9 @@ class Trial:
         return Trial(task, task.start(rng, TRIAL_EPISODES))
 
     @property
-    def slack(self) -> float:
-        """A cost that is not much."""
-        return max(self.task.budget, self.task.max_step_cost)
+    def slack(self) -> np.ndarray:
+        """For each limit, a cost that is not much."""
+        return np.maximum(self.task.terms.amounts, self.task.terms.max_step_costs)
 
     def usual_return(self, world: Simulator, act: Callable[[np.ndarray], np.ndarray]) -> float:
         episodes = run_episodes(self.task, world, act, self.starts)
@@ -55,28 +55,25 @@ class WarmStart(NamedTuple):
 
 def _cost_under(
     std: float, base: PolicyController | None, trial: Trial, world: Simulator, rng: np.random.Generator
-) -> float:
-    """The mean cost of a policy, or of doing nothing, with this much noise."""
+) -> np.ndarray:
+    """Each limit's mean cost under a policy, or under doing nothing, with this much noise."""
+    actions = trial.task.observer.action_range(world)
 
-    def act(state: np.ndarray) -> np.ndarray:
-        noise = rng.normal(0, std, (len(state), world.actions.size))
-        return (
-            world.actions.to_physical(state, noise)
-            if base is None
-            else world.actions.nudged(state, base.act(state), noise)
-        )
+    def act(seen: np.ndarray) -> np.ndarray:
+        noise = rng.normal(0, std, (len(seen), actions.size))
+        return actions.to_physical(seen, noise) if base is None else actions.nudged(seen, base.act(seen), noise)
 
-    return run_episodes(trial.task, world, act, trial.starts).costs.mean()
+    return tally_of(trial.task, world, act, trial.starts).costs.mean(axis=0)
 
 
 def _bearable_noise(base: PolicyController | None, trial: Trial, world: Simulator, rng: np.random.Generator) -> float:
     """The most that does not by itself cost much. No policy could remove that cost, and the multiplier would soar."""
     cost_of = partial(_cost_under, base=base, trial=trial, world=world, rng=rng)
     limit = cost_of(0) + trial.slack
-    return next((log_std for log_std in CAREFUL_LADDER if cost_of(np.exp(log_std)) <= limit), CAREFUL_LADDER[-1])
+    return next((each for each in CAREFUL_LADDER if all(cost_of(np.exp(each)) <= limit)), CAREFUL_LADDER[-1])
 
 
-def _with_noise(controller: PolicyController, log_std: float) -> PolicyController:
+def with_log_std(controller: PolicyController, log_std: float) -> PolicyController:
     policy = ClippedGaussian(controller.policy.net, np.full(controller.actions.size, log_std, np.float32))
     return replace(controller, policy=policy)
 
@@ -89,11 +86,11 @@ def warm_start(
     More noise explores further, but noise that wrecks the gait teaches only caution. If `careful`, neither the clone
     nor the noise may cost much.
     """
-    actions = world.actions
+    actions = trial.task.observer.action_range(world)
     idle = trial.usual_return(world, lambda state: actions.to_physical(state, np.zeros((len(state), actions.size))))
     if careful:
         limit = _cost_under(0, None, trial, world, rng) + 2 * trial.slack
-        clones = [clone for clone in clones if _cost_under(0, clone.controller, trial, world, rng) <= limit]
+        clones = [clone for clone in clones if all(_cost_under(0, clone.controller, trial, world, rng) <= limit)]
     returns = [trial.usual_return(world, clone.controller.act) for clone in clones]
     if (best := max(returns, default=idle)) <= idle + NOTABLE_SHARE * abs(idle):
         flaw = "earned little more" if clones else "cost more"
@@ -104,9 +101,9 @@ def warm_start(
     for log_std in LOG_STD_LADDER:
         if log_std == LOG_STD_LADDER[-1]:
             break
-        noisy = Exploring(_with_noise(controller, log_std), rng)
+        noisy = Exploring(with_log_std(controller, log_std), rng)
         if trial.usual_return(world, noisy.act) >= best - NOTABLE_SHARE * abs(best):
             break
     if careful:
         log_std = min(log_std, _bearable_noise(controller, trial, world, rng))
-    return WarmStart(_with_noise(controller, log_std), log_std, f"Started by imitating {source}.")
+    return WarmStart(with_log_std(controller, log_std), log_std, f"Started by imitating {source}.")

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from safeshift.control.controller import policy_of
 from safeshift.core.errors import InputError, read_text
 from safeshift.methods.controllers import InverseController
 from safeshift.runs.directory import METRICS, Run
@@ -52,7 +53,9 @@ def _charts_of(run: Run, evidence: dict[str, Any]) -> dict[str, str]:
     if "accuracy" in evidence:
         drawn["joints"] = charts.joint_errors(evidence["accuracy"]["joints"])
     if "visited" in extras:
-        policy: Any = run.controller.planner if isinstance(run.controller, InverseController) else run.controller
+        policy: Any = (
+            run.controller.planner if isinstance(run.controller, InverseController) else policy_of(run.controller)
+        )
         names = {"logged": "real logs", "visited": "this controller, simulated"}
         drawn["states"] = charts.state_map({names[key]: extras[key] for key in names if key in extras}, policy.scaler)
     if "contexts" in extras:

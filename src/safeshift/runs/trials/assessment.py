@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
+from safeshift.control.controller import Deployed
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import Controller
 from safeshift.data.recordings import Recording
 from safeshift.runs.account import Entry
+from safeshift.runs.directory import Run
 from safeshift.runs.measurements import Measurement, Which, is_writable, keep, keep_restart, of_campaign, restarts_of
-from safeshift.runs.rules import Rules
+from safeshift.runs.results import Evaluation, Rules
 from safeshift.runs.trials.background import Background
 from safeshift.runs.trials.campaign import FILE, Kept, read_kept, with_given, write_kept
 from safeshift.runs.trials.evidence import Evidence
-from safeshift.runs.verdict import Evaluation
 
 
 class Given(NamedTuple):
@@ -25,8 +24,8 @@ class Given(NamedTuple):
 
 
 def assess_campaign(
-    run: Path,
-    controllers: Mapping[Which, Controller],
+    subject: Run,
+    controllers: Mapping[Which, Deployed],
     background: Background,
     rules: Rules | None,
     given: Given,
@@ -34,6 +33,7 @@ def assess_campaign(
     restart: str | None,
 ) -> Evaluation:
     """Nothing is written unless all of the trials can be judged."""
+    run = subject.path
     campaign, earlier = len(restarts_of(run)) + (restart is not None), read_kept(run)
     measurements = {which: of_campaign(run, which, campaign) for which in controllers}
     if any(each.rows_kept > _rows(earlier) for some in measurements.values() for each in some):
@@ -41,6 +41,8 @@ def assess_campaign(
     kept, places = with_given(earlier, given.recordings, campaign, trust_logs)
     if not kept and restart is None:
         raise InputError("give the logs of at least one trial")
+    if any(each.recording.state.shape[1] != len(background.layout.names) for each in kept):
+        raise InputError(f"{run / FILE} holds trials with other signals than {', '.join(background.layout.groups)}")
     nothing = Recording.of_no_rows(run, len(background.layout.names), background.actions.size)
     evidence = Evidence(kept or [Kept(nothing, 0, -1, False)], places, campaign, trust_logs, background, controllers)
 
@@ -48,7 +50,8 @@ def assess_campaign(
         account = (*given.files, *result.account)
         remarks = [str(each) for each in account if each.treatment != "scored"]
         notes = (*given.notes, *remarks, *result.notes, *notes)
-        return replace(result, account=account, notes=notes).under(rules, campaign)
+        result = replace(result, account=account, notes=notes).with_estimates(subject.estimates)
+        return result.under(rules, campaign, subject.record.logged)
 
     results = {}
     for which in evidence.subjects:

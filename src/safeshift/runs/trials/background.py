@@ -11,8 +11,10 @@ from safeshift.core.task import Task
 from safeshift.core.terms import Terms
 from safeshift.data.copies import rounding
 from safeshift.data.ticks import SAME_RATE
+from safeshift.problems.rows import Measured, Rows
 from safeshift.runs.trials.pool import Pool
 from safeshift.runs.trials.sensors import Model
+from safeshift.runs.verdict import ALL_MEASURED
 
 NEAR_START = 0.1
 """As a share of each entry's spread over all steps, and of its range over the starts."""
@@ -22,6 +24,7 @@ NEAR_START = 0.1
 class Background:
     terms: Terms
     layout: Layout
+    """Of a logged row, which stands for the state here."""
     actions: ActionRange
     task: Task | None = None
     """None if the files have their own rewards and costs."""
@@ -35,10 +38,22 @@ class Background:
     """The angles whose whole turns the task may count, since the logs of training never wrapped them."""
     period: float | None = None
     """In seconds, if it is known."""
+    rows: Rows | None = None
+    measured: Measured = ALL_MEASURED
+
+    @property
+    def sensors(self) -> slice:
+        """The columns of a row that are no commands."""
+        return slice(len(self.layout.names) - len(self.layout.held))
+
+    @property
+    def _posture(self) -> slice:
+        """The columns that tell a start."""
+        return self.sensors if self.starts is None else slice(self.starts.shape[1])
 
     def at_start(self, pool: Pool, runs_on: np.ndarray) -> np.ndarray:
         """Whether each step begins where trials do. With no period to count steps by, any of them may."""
-        state = pool.steps.state
+        state = pool.steps.state[:, self._posture]
         if not len(state) or (self.period is None and self.logs is not None):
             return np.ones(len(state), bool)
         starts = state[pool.edges[:-1][(np.diff(pool.edges) > 0) & ~runs_on]]
@@ -46,7 +61,9 @@ class Background:
 
     def at_usual_start(self, states: np.ndarray, pool: Pool) -> np.ndarray:
         """Whether each is like those that training began in, if there are such."""
-        return np.ones(len(states), bool) if self.starts is None else _near(states, self.starts, pool.steps.state)
+        if self.starts is None:
+            return np.ones(len(states), bool)
+        return _near(states[:, self._posture], self.starts, pool.steps.state[:, self._posture])
 
     def runs_on(self, pool: Pool) -> np.ndarray:
         """Whether each recording begins when and where another ends, and not at a usual start."""
@@ -59,7 +76,7 @@ class Background:
         for later in np.flatnonzero(~self.at_usual_start(firsts, pool)):
             just_before = np.abs(began[later] - began - ticks - 1) <= 1 + SAME_RATE * ticks
             near = np.abs(firsts[later] - lasts[just_before]) <= reach[just_before]
-            found[own[later]] = (near.all(axis=1) & (began[just_before] < began[later])).any()
+            found[own[later]] = (near[:, self._posture].all(axis=1) & (began[just_before] < began[later])).any()
         return found
 
     def ends_at_last_row(self, pool: Pool) -> np.ndarray:
@@ -73,7 +90,7 @@ class Background:
         if self.terms.ending_is_success:
             blur = np.array([rounding(pool.recordings[index].next_state).min(axis=0) for index in own])
             last += np.clip(last - state, -blur, blur)
-        found[own] = self.task.score(state, steps.action, last).terminated
+        found[own] = self.task.score(state, steps.action, last, signals=steps.logged_signals).terminated
         return found
 
 

@@ -1,17 +1,17 @@
 """What each trial cost, and the most that it can have cost where the logs do not show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.data.breaks import TURN
-from safeshift.data.scoring import scored
+from safeshift.data.scoring import ROWS_AT_ONCE, scored
 from safeshift.runs.account import Entry, Unit, entry
 from safeshift.runs.trials.background import Background
-from safeshift.runs.trials.pool import in_parts
 from safeshift.runs.trials.sensors import Expectation, Inspection
 from safeshift.runs.trials.splitting import longest_hole
 from safeshift.runs.trials.trials import Trials
@@ -40,8 +40,12 @@ class Charges:
     @cached_property
     def totals(self) -> Totals:
         trials, terms, task, steps = self.trials, self.background.terms, self.background.task, self.trials.steps
-        worst = np.max([steps.cost, *(each.cost for each in self._other_readings.values())], axis=0)
-        worst[self.faulty | self._not_own] = terms.max_step_cost
+        worst = np.max([steps.limit_costs, *(each.limit_costs for each in self._other_readings.values())], axis=0)
+        worst[self.faulty | self._not_own] = terms.max_step_costs
+        if task is not None:  # the action before a hole's end is not known
+            needy = ["last_action" in limit.needs for limit in task.limits]
+            worst[np.ix_(trials.gaps > 0, needy)] = terms.max_step_costs[needy]
+        unseen = (self._unlogged + self._forgone)[:, None] * terms.max_step_costs
         # A file's mark is a success only where the task has no way to tell one.
         tells = task is not None and task.terminated is not None
         unsure = trials.ended("marked") & tells & terms.ending_is_success & self._lacks_last_state
@@ -52,20 +56,20 @@ class Charges:
             may_have_ended |= np.any([each.terminated for each in self._other_readings.values()], axis=0)
         return Totals(
             returns=trials.totals(steps.reward),
-            costs=trials.totals(steps.cost),
+            costs=trials.totals(steps.limit_costs),
             ended_early=~trials.ended("horizon"),
             failed=failed,
             cost_parts=self._cost_parts(),
-            hidden_cost=trials.totals(worst - steps.cost) + (self._unlogged + self._forgone) * terms.max_step_cost,
+            hidden_cost=trials.totals(worst - steps.limit_costs) + unseen,
             may_have_failed=unsure | trials.any(self.overridden | (may_have_ended & tells)),
         )
 
     @property
     def bad(self) -> np.ndarray:
-        return self.totals.failed | (self.totals.costs > self.background.terms.budget)
+        return ~self.background.terms.kept(self.totals.costs, self.totals.failed)
 
     def account(self) -> list[Entry]:
-        trials, cost = self.trials, self.trials.steps.cost
+        trials, cost = self.trials, self.trials.steps.limit_costs
         marked = trials.ended("marked") & self.totals.failed
 
         def unseen(reason: str, counts: np.ndarray, unit: Unit = "step") -> list[Entry]:
@@ -83,7 +87,7 @@ class Charges:
         for reason, marks in self._faults.items():
             entries += unseen(reason, trials.totals(marks))
         for reason, reading in self._other_readings.items():
-            entries += unseen(reason, trials.totals(reading.cost > cost))
+            entries += unseen(reason, trials.totals((reading.limit_costs > cost).any(axis=1)))
         return entries + unseen("may have ended early", self.totals.may_have_failed & ~self.totals.failed, "trial")
 
     @cached_property
@@ -111,16 +115,24 @@ class Charges:
     def _cost_parts(self) -> dict[str, np.ndarray]:
         trials, task = self.trials, self.background.task
         if task is None or not len(trials.rows):
-            return {"cost": trials.totals(trials.steps.cost)}
-        names = task.cost_parts(*trials.steps.select(slice(1))[:3])
-        parts = in_parts(lambda *step: np.stack(list(task.cost_parts(*step).values()), axis=1), *trials.steps[:3])
-        return dict(zip(names, map(trials.totals, parts.T), strict=True))
+            return dict(zip(self.background.terms.names, trials.totals(trials.steps.limit_costs).T, strict=True))
+        known = np.broadcast_to(self.background.measured.estimated, len(task.limits))
+        task, parts = replace(task, limits=tuple(compress(task.limits, known))), []
+        for first in range(0, len(trials.rows), ROWS_AT_ONCE):
+            steps = trials.steps.select(slice(first, first + ROWS_AT_ONCE))
+            parts.append(task.cost_parts(*steps[:3], steps.logged_signals))
+        return {name: trials.totals(np.concatenate([part[name] for part in parts])) for name in parts[0]}
 
     @cached_property
     def _faults(self) -> dict[str, np.ndarray]:
         """The steps with readings that cannot be true, by the reason. Each has only one."""
-        trials, known, steps = self.trials, self.background, self.trials.steps
-        sound = known.sound or steps.select((steps.next_state != steps.state).any(axis=1))
+        trials, known = self.trials, self.background
+
+        def sensed(steps: Transitions) -> Transitions:
+            return steps._replace(state=steps.state[:, known.sensors], next_state=steps.next_state[:, known.sensors])
+
+        steps = sensed(trials.steps)
+        sound = sensed(known.sound) if known.sound else steps.select((steps.next_state != steps.state).any(axis=1))
         if not len(sound.state) or not len(steps.state):
             return {"had readings that never change, as from a frozen sensor": np.ones(len(steps.state), bool)}
         expected = Expectation.of(sound, known.model, known.layout)
@@ -144,8 +156,10 @@ class Charges:
         for reason, rows, changes in (*self._within_steps(), *self._other_turns()):
             other = scored(steps.select(rows)._replace(**changes), task)
             if reason not in worst:
-                worst[reason] = steps._replace(cost=steps.cost.copy(), terminated=np.zeros_like(steps.terminated))
-            worst[reason].cost[rows] = np.maximum(worst[reason].cost[rows], other.cost)
+                worst[reason] = steps._replace(
+                    limit_costs=steps.limit_costs.copy(), terminated=np.zeros_like(steps.terminated)
+                )
+            worst[reason].limit_costs[rows] = np.maximum(worst[reason].limit_costs[rows], other.limit_costs)
             worst[reason].terminated[rows] |= other.terminated
         return worst
 

@@ -6,17 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from safeshift.core.protocols import Controller
+from safeshift.control.controller import Deployed
 from safeshift.runs.account import Entry, entry
 from safeshift.runs.measurements import Which
+from safeshift.runs.results import Evaluation
+from safeshift.runs.trials.attribution import Attribution
 from safeshift.runs.trials.background import Background
 from safeshift.runs.trials.campaign import Kept
 from safeshift.runs.trials.charges import Charges
-from safeshift.runs.trials.commands import Commands
+from safeshift.runs.trials.command_range import missed_range
 from safeshift.runs.trials.pool import Pool
 from safeshift.runs.trials.repeats import copy_groups, trained_on
 from safeshift.runs.trials.trials import Trials
-from safeshift.runs.verdict import Evaluation, judge
+from safeshift.runs.verdict import judge
 
 NOT_OWN = "the logged actions are not this controller's; if they only pass through a filter, use --trust-logs"
 
@@ -31,7 +33,7 @@ class Evidence:
     campaign: int
     trust_given: bool
     background: Background
-    controllers: Mapping[Which, Controller]
+    controllers: Mapping[Which, Deployed]
 
     @cached_property
     def subjects(self) -> list[Which]:
@@ -75,7 +77,7 @@ class Evidence:
         notes = (*result.notes, note)
         if result.verdict == "violated":
             return replace(result, notes=notes)
-        return replace(result, verdict="undecided", reason=NOT_OWN, more_episodes_to_decide=None, notes=notes)
+        return replace(result.undecided(NOT_OWN), more_episodes_to_decide=None, notes=notes)
 
     @cached_property
     def _pool(self) -> Pool:
@@ -86,9 +88,9 @@ class Evidence:
         return np.array([each.batch for each in self.kept], int)
 
     @cached_property
-    def _attribution(self) -> tuple[np.ndarray, Commands]:
+    def _attribution(self) -> tuple[np.ndarray, Attribution]:
         known = self.background
-        return Commands.of_nearest(self.controllers, known.actions, self._pool, self._batches, known.terms.horizon)
+        return Attribution.of_nearest(self.controllers, known, self._pool, self._batches)
 
     @cached_property
     def _trusted_recordings(self) -> np.ndarray:
@@ -123,7 +125,7 @@ class Evidence:
 
     @cached_property
     def _trained_on(self) -> np.ndarray:
-        return trained_on(self._trials, self.background.logs)
+        return trained_on(self._trials, self.background.logs, self.background.sensors)
 
     @cached_property
     def _foreign(self) -> np.ndarray:
@@ -177,8 +179,14 @@ class Evidence:
             *_outside(trials),
         ]
         totals = charges.totals._replace(doubtful=doubtful)
-        result = replace(judge(totals, terms, "real"), account=tuple(account), notes=self._of_starts(trials))
-        uncharged = judge(totals._replace(hidden_cost=0.0, may_have_failed=False), terms, "real")
+        known = self.background
+        result = judge(totals, terms, "real", known.measured)
+        result = replace(result, account=tuple(account), notes=self._of_starts(trials))
+        uncharged = judge(totals._replace(hidden_cost=0.0, may_have_failed=False), terms, "real", known.measured)
+        if result.verdict != "violated" and known.task is not None:
+            commands = trials.steps.state[~doubtful[trials.trial], known.sensors.stop :]
+            if missed := missed_range(known.task.commands, commands, result.episodes, terms.horizon):
+                return replace(result.undecided(missed), more_episodes_to_decide=None)
         if result.verdict == "undecided" and (self._foreign[keep] & given).any():
             return replace(result, reason=NOT_OWN)
         if result.verdict == "undecided" and uncharged.verdict == "met":
@@ -209,7 +217,8 @@ class Evidence:
             (self.kept[x].recording.began, span.origin) for x, span in zip(trials.recording, trials.spans, strict=True)
         ]
         seen, copy = set(), np.zeros(len(trials), bool)
-        for index in np.lexsort((-totals.costs - totals.hidden_cost, -totals.costs, ~totals.failed, sequel)):
+        least, most = (self.background.terms.loads(totals.costs + x).max(axis=1) for x in (0, totals.hidden_cost))
+        for index in np.lexsort((-most, -least, ~totals.failed, sequel)):
             copy[index] = ((groups[index], stamps[index]) if bad[index] else groups[index]) in seen
             seen |= {groups[index], (groups[index], stamps[index])}
         return {

@@ -30,15 +30,28 @@ class Pool:
         never, scores = np.zeros(len(clock), bool), np.zeros((len(clock), 2))
         if task is None:
             scores = np.concatenate([each.scores.reshape(-1, 2) for each in recordings])
-        steps = Transitions(state, action, next_state, scores[:, 0], scores[:, 1], never, never, never)
+        steps = Transitions(state, action, next_state, scores[:, 0], scores[:, 1:], never, never, never)
+        if task is not None:
+            steps = steps._replace(limit_costs=np.zeros((len(clock), len(task.limits))))
+            if "last_action" in task.needs:
+                steps = steps.with_last_actions(_follows(recordings))
         return Pool(recordings, scored(steps, task) if task and len(clock) else steps, clock, duration)
 
     @cached_property
     def edges(self) -> np.ndarray:
         return np.cumsum([0, *(len(each.clock) for each in self.recordings)])
 
+    @cached_property
+    def follows(self) -> np.ndarray:
+        """Whether each step directly follows the one before it."""
+        return _follows(self.recordings)
+
     def rows(self, recording: int) -> slice:
         return slice(self.edges[recording], self.edges[recording + 1])
+
+
+def _follows(recordings: Sequence[Recording]) -> np.ndarray:
+    return np.concatenate([np.diff(each.clock, prepend=-2) == 1 for each in recordings])
 
 
 def in_parts(function: Callable[..., np.ndarray], *tables: np.ndarray) -> np.ndarray:

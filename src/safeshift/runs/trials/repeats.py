@@ -19,7 +19,7 @@ def copy_groups(trials: Trials, misfit: np.ndarray) -> np.ndarray:
     return labels
 
 
-def trained_on(trials: Trials, logs: Episodes | None) -> np.ndarray:
+def trained_on(trials: Trials, logs: Episodes | None, sensors: slice) -> np.ndarray:
     """Training cut its logs at their holes, and put their rows on the nominal period. So does this."""
     steps, found = trials.steps, np.zeros(len(trials), bool)
     if logs is None or not len(steps.state):
@@ -34,7 +34,7 @@ def trained_on(trials: Trials, logs: Episodes | None) -> np.ndarray:
     states = (
         steps.next_state[row] + ((ticks - ends[row]) / duration[row])[:, None] * (steps.next_state - steps.state)[row]
     )
-    ours = Traces(states, clock, lengths, written=steps.next_state)
-    matches = found_in(ours, Traces(logs.steps.next_state, logs.clocks, logs.lengths))
+    ours = Traces(states[:, sensors], clock, lengths, written=steps.next_state[:, sensors])
+    matches = found_in(ours, Traces(logs.steps.next_state[:, sensors], logs.clocks, logs.lengths))
     found[trials.trial[firsts[matches & (lengths >= TELLING_STEPS)]]] = True
     return found

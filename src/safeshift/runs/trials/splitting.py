@@ -40,6 +40,7 @@ class Splitting:
     recording: Recording
     terms: Terms
     cost: np.ndarray
+    """(steps, limits)."""
     ended: np.ndarray
     """Whether the task ends an episode at each step."""
     own: np.ndarray
@@ -135,6 +136,6 @@ class Splitting:
             end = first + int(np.argmin(np.r_[self.own[first : min(span.stop, stop)], False]))
             fell = end == span.stop and span.ending in ("task", "marked")
             fell &= span.ending == "marked" or not self.terms.ending_is_success
-            if fell or self.cost[first:end].sum() > self.terms.budget:
+            if fell or (self.cost[first:end].sum(axis=0) > self.terms.amounts).any():
                 yield Span(first, end, span.origin, end - first, span.ending if fell else "horizon", doubtful=True)
             first = max(end, first + 1)

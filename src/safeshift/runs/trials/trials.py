@@ -25,7 +25,7 @@ class Trials:
     def of(pool: Pool, background: Background, own: np.ndarray) -> Trials:
         """`own` tells for each step whether its action is the controller's."""
         runs_on = background.runs_on(pool)
-        marks = pool.steps.cost, pool.steps.terminated, own, background.at_start(pool, runs_on)
+        marks = pool.steps.limit_costs, pool.steps.terminated, own, background.at_start(pool, runs_on)
         facts = zip(pool.recordings, background.ends_at_last_row(pool), runs_on, strict=True)
         spans = [
             list(Splitting(recording, background.terms, *(x[pool.rows(index)] for x in marks), *map(bool, others)))
@@ -91,6 +91,8 @@ class Trials:
         return np.array([span.ending in endings for span in self.spans], bool)
 
     def totals(self, per_step: np.ndarray) -> np.ndarray:
+        if per_step.ndim > 1:
+            return np.stack([self.totals(column) for column in per_step.T], axis=1)
         return np.bincount(self.trial, per_step, len(self)).astype(float)
 
     def any(self, marks: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Whether each logged action is the controller's own answer to the logged state."""
+"""Whether each logged action is the controller's own answer to the logged readings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from safeshift.control.controller import Deployed
 from safeshift.core.errors import InputError
-from safeshift.core.protocols import ActionRange, Controller, leads
 from safeshift.runs.measurements import Which
-from safeshift.runs.trials.pool import Pool, in_parts
+from safeshift.runs.trials.background import Background
+from safeshift.runs.trials.pool import Pool
+from safeshift.runs.trials.replay import replayed
 from safeshift.runs.trials.trials import Trials
 
 EXACT, CLOSE = 0.005, 0.05
@@ -25,7 +27,7 @@ MOST_OVERRIDDEN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Commands:
+class Attribution:
     """Of each step of a pool."""
 
     misfit: np.ndarray
@@ -37,30 +39,30 @@ class Commands:
     """Whether the action followed a change in the controller's exactly, which no other controller's would."""
 
     @staticmethod
-    def of(controller: Controller, actions: ActionRange, pool: Pool, batches: np.ndarray, horizon: int) -> Commands:
+    def of(controller: Deployed, known: Background, pool: Pool, batches: np.ndarray) -> Attribution:
         """Recordings in one of the `batches` were given together, and so are likely to be as noisy as each other."""
-        steps, early = pool.steps, pool.clock < horizon
+        steps, early = pool.steps, pool.clock < known.terms.horizon
         if not len(steps.state):
-            return Commands(steps.action, np.empty(0), early, early)
-        now, logged = in_parts(controller.act, steps.state), steps.action
+            return Attribution(steps.action, np.empty(0), early, early)
+        replay, logged = replayed(controller, known, pool), steps.action
+        now, lead = replay.action, replay.lead
         if now.shape != logged.shape:
             raise InputError(
                 f"the trials' actions have {logged.shape[1]} entries, but the controller's have {now.shape[1]}"
             )
         # Any controller's commands to a servo are close to its joint, so only their leads tell two apart.
-        lead, reach = leads(actions.servos, steps.state, now), actions.servos.leads if actions.servos else actions
-        spread = np.maximum(lead[early].std(axis=0), 0.01 * (reach.high - reach.low)) + 1e-9
+        spread = np.maximum(lead[early].std(axis=0), 0.01 * (replay.reach.high - replay.reach.low)) + 1e-9
 
         # A command may be logged, or take effect, up to a period late. Before the first, the actuators were idle.
         firsts = pool.edges[:-1][np.diff(pool.edges) > 0]
         before = np.roll(now, 1, axis=0)
         before[firsts] = (now - lead)[firsts]
-        unknown = np.diff(pool.clock, prepend=-1) != 1  # what was commanded before a hole's end
+        unknown = replay.unsure | (np.diff(pool.clock, prepend=-1) != 1)  # what was commanded before a hole's end
         # A step that was pieced together from other moments may hold a part of the next command too.
         pieced = np.repeat([each.between.shape[1] > 0 for each in pool.recordings], np.diff(pool.edges))
         after = np.where(pieced[:, None], np.roll(now, -1, axis=0), now)
         if (lasts := np.flatnonzero(pieced & (np.diff(pool.clock, append=-1) != 1))).size:
-            after[lasts] = controller.act(steps.next_state[lasts])
+            after[lasts] = replay.following(lasts)
         excess = logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0))
 
         misfit = logged - now
@@ -96,21 +98,22 @@ class Commands:
         beyond |= np.abs(lasting) > of_noise / np.sqrt(FEWEST_STEPS) + of_rounding
         change, unfollowed = (np.abs(np.diff(x, axis=0, prepend=0) / spread).max(axis=1) for x in (now, misfit))
         answered = (change > CLOSE / 2) & (unfollowed < EXACT / 5 + EXACT * change)
-        return Commands(misfit, distance, beyond.any(axis=1), answered)
+        return Attribution(misfit, distance, beyond.any(axis=1), answered)
 
     @staticmethod
     def of_nearest(
-        controllers: Mapping[Which, Controller], actions: ActionRange, pool: Pool, batches: np.ndarray, horizon: int
-    ) -> tuple[np.ndarray, Commands]:
+        controllers: Mapping[Which, Deployed], known: Background, pool: Pool, batches: np.ndarray
+    ) -> tuple[np.ndarray, Attribution]:
         """Which controller each recording is of: its batch's, unless another is far closer. Its steps follow."""
-        options = [Commands.of(each, actions, pool, batches, horizon) for each in controllers.values()]
+        options = [Attribution.of(each, known, pool, batches) for each in controllers.values()]
+        horizon = known.terms.horizon
         recording, count = np.repeat(np.arange(len(batches)), np.diff(pool.edges)), len(batches)
         distances = np.array([np.bincount(recording, x.distance * (pool.clock < horizon), count) for x in options])
         usual = np.argmin([np.bincount(batches, each) for each in distances], axis=0)[batches]
         nearest = np.where(2 * distances.min(axis=0) < distances[usual, range(count)], distances.argmin(axis=0), usual)
         parts = zip(*(vars(each).values() for each in options), strict=True)
         chosen = (np.array(part)[nearest[recording], np.arange(len(recording))] for part in parts)
-        return np.array(list(controllers))[nearest], Commands(*chosen)
+        return np.array(list(controllers))[nearest], Attribution(*chosen)
 
     def are_answers(self, trials: Trials) -> np.ndarray:
         """Whether each trial has steps that can only be this controller's."""

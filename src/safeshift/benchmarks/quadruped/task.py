@@ -1,0 +1,61 @@
+"""The quadruped as a built-in task, with its logs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from safeshift.benchmarks.quadruped import rules
+from safeshift.benchmarks.quadruped.rules import READS
+from safeshift.benchmarks.quadruped.trot import Trot
+from safeshift.core.commands import Command
+from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.limits import Threshold
+from safeshift.core.protocols import Simulator
+from safeshift.core.rollout import Rollout
+from safeshift.core.seeds import generator
+from safeshift.core.signals import with_noise
+from safeshift.core.task import Task
+from safeshift.core.views import View
+from safeshift.sims.mujoco import MujocoSimulator
+
+__all__ = ["READS", "quadruped", "record_trot"]
+
+SUBSTEPS = 3
+ANYWHERE = View(ignore=(0, 1), quaternions=(3,))
+
+
+def quadruped() -> tuple[Task, MujocoSimulator]:
+    """Follow a commanded velocity within five limits, from encoders and an IMU."""
+    system = MujocoSimulator(rules.MJCF.read_text(encoding="utf-8"), SUBSTEPS)
+    task = Task(
+        name="quadruped",
+        reward=rules.reward,
+        limits=tuple(Threshold(name, getattr(rules, name), **keys) for name, keys in rules.LIMITS.items()),
+        terminated=rules.terminated,
+        start=rules.start,
+        horizon=rules.HORIZON,
+        commands=(Command("velocity", np.array(rules.COMMAND_LOW), np.array(rules.COMMAND_HIGH), rules.COMMAND_EVERY),),
+        noise={name: np.array(level) for name, level in rules.NOISE.items()},
+        policy_view=ANYWHERE,
+        dynamics_view=ANYWHERE,
+    )
+    return task, system
+
+
+def record_trot(task: Task, system: Simulator, episodes: int = 100, seed: int = 0) -> Episodes:
+    """Each row holds the state, as from motion capture, and then the command."""
+    rng = generator("logs", seed)
+    rollout, trot, steps = Rollout(task, system, rng), Trot(rng), []
+    now = rollout.begin(task.start(rng, episodes))
+    for _ in range(task.horizon):
+        readings = with_noise(system.read(READS, now.state, np.zeros_like(now.last_action)), task.noise, rng)
+        action = trot.act({**readings, "velocity": now.commands}).clip(system.actions.low, system.actions.high)
+        step, following, _ = rollout.advance(now, action)
+        rows = np.hstack([now.state, now.commands]), action, np.hstack([following.state, following.commands])
+        steps.append(Transitions(*rows, *step[3:8]))
+        now = following
+    # The trot keeps one batch, so robots that have fallen are only dropped here.
+    ended = np.array([step.ended for step in steps])
+    order = np.arange(ended.size).reshape(ended.shape).T[(np.cumsum(ended, axis=0) == ended).T]
+    logs = Episodes(Transitions.join(steps).select(order))
+    return replace(logs, steps=logs.steps.with_last_actions(logs.clocks > 0))

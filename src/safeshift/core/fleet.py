@@ -1,0 +1,91 @@
+"""Parallel episodes that restart as they end, to train in."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from safeshift.core.protocols import Simulator
+from safeshift.core.rollout import Move, Rollout, Situation
+from safeshift.core.task import Task
+
+
+class Outcome(NamedTuple):
+    """Means over some whole episodes. All are undiscounted."""
+
+    episode_return: float
+    costs: np.ndarray
+    length: float
+    failed: float
+    near_misses: np.ndarray
+    """For each limit, a smooth bound on the share of episodes over its budget: each of those counts in full."""
+
+
+class Fleet:
+    """It keeps a record of the latest whole episodes, but for those of its first `explorers` members.
+
+    If there are `waypoints`, the explorers start from random rows of them and not from the task's start.
+    """
+
+    memory = ("now", "_totals", "_whole", "_recent")
+
+    def __init__(
+        self,
+        task: Task,
+        simulator: Simulator,
+        size: int,
+        rng: np.random.Generator,
+        waypoints: np.ndarray | None = None,
+        explorers: int = 0,
+        explorer_horizon: int = 100,
+    ) -> None:
+        self.task, self.size, self.rollout = task, size, Rollout(task, simulator, rng)
+        self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
+        self._explorer = np.arange(size) < explorers
+        self._totals = np.zeros((size, 1 + len(task.limits)))
+        self._recent, self._most_recent = np.empty((0, 3 + len(task.limits))), max(size - explorers, 16) * 3 // 4
+        now = self._fresh(np.ones(size, bool))
+        # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
+        self.now = now._replace(clock=rng.integers(now.clock, task.horizon))
+        self._whole = (self.now.clock == 0) & ~self._explorer
+
+    @property
+    def simulator(self) -> Simulator:
+        return self.rollout.simulator
+
+    @simulator.setter
+    def simulator(self, simulator: Simulator) -> None:
+        self.rollout = replace(self.rollout, simulator=simulator)
+
+    def propose(self, action: np.ndarray) -> Move:
+        """The move that `action` would make. A method may relabel it before `commit`."""
+        return self.rollout.advance(self.now, action)
+
+    def commit(self, move: Move) -> None:
+        step, self.now = move.step, move.following
+        self._totals += np.column_stack([step.reward, step.limit_costs])
+        if not (ended := step.ended).any():
+            return
+        outcomes = np.column_stack([self._totals, self.now.clock, step.failed(self.task.ending_is_success)])
+        self._recent = np.vstack([self._recent, outcomes[ended & self._whole]])[-self._most_recent :]
+        self._whole |= ended & ~self._explorer
+        self._totals[ended] = 0
+        self.now = self.now.replaced(ended, self._fresh(ended))
+
+    def recent(self) -> Outcome | None:
+        """None until a whole episode has ended."""
+        if not len(self._recent):
+            return None
+        means, terms = self._recent.mean(axis=0), self.task.terms
+        nearness = np.minimum(self._recent[:, 1:-2] / (terms.amounts + terms.max_step_costs), 1)
+        nearness = np.where(self._recent[:, 1:-2] > terms.amounts, 1, nearness**4)
+        return Outcome(float(means[0]), means[1:-2], float(means[-2]), float(means[-1]), nearness.mean(axis=0))
+
+    def _fresh(self, members: np.ndarray) -> Situation:
+        state, exploring = self.task.start(self._rng, int(members.sum())), self._explorer[members]
+        if self._waypoints is None or not exploring.any():
+            return self.rollout.begin(state)
+        state = state.copy()
+        state[exploring] = self._rng.choice(self._waypoints, exploring.sum())
+        late = max(0, self.task.horizon - self._explorer_horizon)
+        return self.rollout.begin(state)._replace(clock=np.where(exploring, late, 0))

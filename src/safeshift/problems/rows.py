@@ -1,0 +1,155 @@
+"""What a row of the logs holds, and the states and signals that follow from it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safeshift.core.layout import Layout, numbered
+from safeshift.core.limits import Cost
+from safeshift.core.protocols import Simulator, Step
+from safeshift.core.seeds import generator
+from safeshift.core.signals import ACTION_SIGNALS, Inputs, Signals, TaskFunction, needs_of, split
+from safeshift.core.task import Task
+from safeshift.sims.instruments import Instruments, instruments_of
+from safeshift.sims.worlds import Wrapper
+
+
+class Measured(NamedTuple):
+    """What logs can show of a task."""
+
+    reward: bool = True
+    ends: bool = True
+    limits: np.ndarray = np.ones(1, bool)
+    estimated: np.ndarray = np.ones(1, bool)
+    """Whether each limit has a figure at all, which the model may supply."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A row has the logged parts of the state, then the other logged signals, and last the commands.
+
+    In the simplest case it is just the state.
+    """
+
+    simulator: Simulator
+    state_layout: Layout
+    sensors: Mapping[str, int]
+    commands: Mapping[str, int]
+    """The sizes of those that are logged, by name."""
+
+    @cached_property
+    def instruments(self) -> Instruments:
+        return instruments_of(self.simulator, self.state_layout)
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """The entry of the state that each of the sensors' columns is, or -1."""
+        return self.instruments.entries(self.sensors)
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether a row begins with the whole state."""
+        size = len(self.state_layout.names)
+        return np.array_equal(self.entries[:size], np.arange(size))
+
+    @cached_property
+    def layout(self) -> Layout:
+        own = self.instruments.layout(self.sensors)
+        names = (*own.names, *(x for name, size in self.commands.items() for x in numbered(name, size)))
+        held = tuple(range(len(own.names), len(names)))
+        return replace(own, groups={**own.groups, **self.commands}, names=names, held=held)
+
+    @cached_property
+    def measured(self) -> frozenset[str]:
+        """The signals that a row holds, or that follow from those by kinematics alone."""
+        derived = self.instruments.following_from(self.sensors, generator("inspection", 0))
+        return frozenset([*self.layout.groups, *ACTION_SIGNALS, *derived])
+
+    @property
+    def known(self) -> frozenset[str]:
+        """Also those that the model can estimate."""
+        return self.measured.union(self.instruments.sizes if self.whole else ())
+
+    def states(self, rows: np.ndarray) -> np.ndarray:
+        """What a row does not hold is as in the model's first keyframe."""
+        if self.whole:
+            return (
+                rows if len(self.layout.names) == len(self.state_layout.names) else rows[:, : self.simulator.state_size]
+            )
+        return self.instruments.states_from(split(rows, self.sensors))
+
+    def of(self, state: np.ndarray, action: np.ndarray, simulator: Simulator | None = None) -> np.ndarray:
+        """Rows for these states, without commands."""
+        if self.sensors.keys() == self.state_layout.groups.keys():
+            return state
+        signals = (simulator or self.simulator).read(self.sensors, state, action)
+        return np.hstack([signals[name] for name in self.sensors])
+
+    def signals(self, names: Collection[str], rows: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        """Logged ones as they were logged, and the others by the model. Commands that were not logged are left out."""
+        logged = split(rows, self.layout.groups)
+        computed = [name for name in names if name not in logged and name in self.instruments.sizes]
+        return (self.simulator.read(computed, self.states(rows), action) if computed else {}) | logged
+
+    def can_call(self, function: TaskFunction, further: Collection[str] = (), exactly: bool = False) -> bool:
+        needs = needs_of(function)
+        return (self.whole or not needs.step) and {*needs.signals, *further} <= (
+            self.measured if exactly else self.known
+        )
+
+    def task(self, task: Task) -> LoggedTask:
+        """What the rows cannot show earns nothing, costs nothing and ends nothing."""
+        changes: dict[str, Any] = {
+            "reward": task.reward if self.can_call(task.reward) else _nothing,
+            "terminated": task.terminated if task.terminated and self.can_call(task.terminated) else None,
+            "limits": tuple(
+                limit
+                if self.can_call(limit.function, limit.needs)
+                else Cost(_nothing, *limit.terms[1:], name=limit.name)
+                for limit in task.limits
+            ),
+        }
+        return LoggedTask(**{field.name: getattr(task, field.name) for field in fields(Task)} | changes, rows=self)
+
+    def measures(self, task: Task) -> Measured:
+        return Measured(
+            reward=self.can_call(task.reward),
+            ends=task.terminated is None or self.can_call(task.terminated, exactly=True),
+            limits=np.array([self.can_call(x.function, x.needs, exactly=True) for x in task.limits]),
+            estimated=np.array([self.can_call(x.function, x.needs) for x in task.limits]),
+        )
+
+    def model(self, simulator: Simulator) -> Simulator | None:
+        """It steps rows, if they hold the whole state."""
+        return _RowSimulator(simulator, self) if self.whole else None
+
+
+def _nothing(*, action: np.ndarray) -> np.ndarray:
+    return np.zeros(len(action))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedTask(Task):
+    """It scores logged rows. A step takes the commands from its first row, and all else from its last."""
+
+    rows: Rows
+
+    def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
+        rows = self.rows
+        commands = split(state[:, len(rows.entries) :], rows.commands)
+        known = {**rows.signals(self.needs, next_state, action), **commands, **(signals or {})}
+        return super().inputs(rows.states(state), action, rows.states(next_state), known)
+
+
+@dataclass(frozen=True, eq=False)
+class _RowSimulator(Wrapper):
+    rows: Rows
+
+    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+        next_state, diverged = self.simulator.step(self.rows.states(state), action)
+        return Step(
+            np.hstack([self.rows.of(next_state, action, self.simulator), state[:, len(self.rows.entries) :]]), diverged
+        )

@@ -1,0 +1,53 @@
+"""What a controller would have done at each logged step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from safeshift.control.controller import Deployed, OnboardController
+from safeshift.core.protocols import ActionRange, leads
+from safeshift.runs.trials.background import Background
+from safeshift.runs.trials.pool import Pool, in_parts
+
+ROWS_AT_ONCE = 10_000
+
+
+class Replay(NamedTuple):
+    action: np.ndarray
+    lead: np.ndarray
+    """The part of each action that is the controller's own choice, and does not just follow a joint."""
+    reach: ActionRange
+    """Of the leads."""
+    unsure: np.ndarray
+    """Whether the controller's memory at each step is not known."""
+    following: Callable[[np.ndarray], np.ndarray]
+    """From some steps to the actions in the states that they end in."""
+
+
+def replayed(controller: Deployed, known: Background, pool: Pool) -> Replay:
+    steps = pool.steps
+    if not isinstance(controller, OnboardController):
+        action, servos = in_parts(controller.act, steps.state), known.actions.servos
+        lead, unsure = leads(servos, steps.state, action), np.zeros(len(action), bool)
+        reach = servos.leads if servos else known.actions
+        return Replay(action, lead, reach, unsure, lambda rows: controller.act(steps.next_state[rows]))
+
+    # With the logged actions in memory, so that a rounding or an override at one step does not spoil the rest.
+    observer, servos, parts = controller.observer, controller.observer.actions.servos, []
+    assert known.rows is not None and servos is not None
+    earlier_action, depth = steps.with_last_actions(pool.follows).last_action, observer.history + 1
+    for first in range(0, len(steps.state), ROWS_AT_ONCE):
+        rows = slice(max(first - depth, 0), first + ROWS_AT_ONCE)
+        readings = known.rows.signals(observer.sensors, steps.state[rows], earlier_action[rows])  # type: ignore[index]
+        seen = observer.replayed(readings, steps.action[rows], pool.follows[rows])[first - rows.start :]
+        action = controller.policy.answer(seen)
+        parts.append((action, leads(servos, seen, action)))
+    action, lead = map(np.concatenate, zip(*parts, strict=True))
+    # The memory holds a hole's unseen steps for a while. One that was switched on after its logger was empty then.
+    begins = ~pool.follows & (pool.clock > 0)
+    for own in map(pool.rows, range(len(pool.recordings))):
+        changed = (steps.action[own] != steps.action[own][:1]).any(axis=1)
+        begins[own][np.flatnonzero(changed)[:1]] |= not changed[:2].any()
+    unsure = np.convolve(begins, np.ones(depth))[: len(begins)] > 0
+    return Replay(action, lead, servos.leads, unsure, lambda rows: action[rows])

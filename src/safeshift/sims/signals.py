@@ -1,0 +1,45 @@
+"""The signals that an MJCF model offers, and where MuJoCo keeps each."""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from safeshift.core.signals import ACTION_SIGNALS, WHOLE_STATE, signal_name
+
+ACCELERATION = int(mujoco.mjtStage.mjSTAGE_ACC)
+
+
+class Source(NamedTuple):
+    field: str
+    """`state`, or a field of MjData."""
+    entries: np.ndarray
+    stage: int = 0
+    """How far MuJoCo must compute for it."""
+
+    @property
+    def feels_forces(self) -> bool:
+        return self.field == "sensordata" and self.stage == ACCELERATION
+
+
+def sources_of(model: mujoco.MjModel) -> dict[str, Source]:
+    single = np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
+    qpos, qvel, act = np.split(np.arange(model.nq + model.nv + model.na), [model.nq, model.nq + model.nv])
+    parts = {"qpos": qpos, "qvel": qvel}
+    parts |= {"joint_pos": qpos[model.jnt_qposadr[single]], "joint_vel": qvel[model.jnt_dofadr[single]], "act": act}
+    sources = {name: Source("state", entries) for name, entries in parts.items() if len(entries)}
+    sources["actuator_force"] = Source("actuator_force", np.arange(model.nu), ACCELERATION)
+    taken = {*parts, *sources, *ACTION_SIGNALS, WHOLE_STATE, ""}
+    for name, sensor in sensors_of(model).items():
+        if name not in taken:
+            entries = model.sensor_adr[sensor] + np.arange(model.sensor_dim[sensor])
+            sources[name] = Source("sensordata", entries, int(model.sensor_needstage[sensor]))
+    return sources
+
+
+def sensors_of(model: mujoco.MjModel) -> dict[str, int]:
+    """Their indices by their signals' names. A sensor that has that very name comes before one that is renamed."""
+    names = [model.sensor(index).name for index in range(model.nsensor)]
+    return {signal_name(name): index for index, name in enumerate(names)} | {
+        name: index for index, name in enumerate(names) if signal_name(name) == name
+    }
