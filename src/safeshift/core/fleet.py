@@ -9,6 +9,9 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import Move, Rollout, Situation
 from safeshift.core.task import Task
 
+SHARPNESS = 8
+"""A step counts as a near miss by this power of its pressure."""
+
 
 class Outcome(NamedTuple):
     """Means over some whole episodes. All are undiscounted."""
@@ -42,8 +45,8 @@ class Fleet:
         self.task, self.size, self.rollout = task, size, Rollout(task, simulator, rng)
         self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
         self._explorer = np.arange(size) < explorers
-        self._totals = np.zeros((size, 1 + len(task.limits)))
-        self._recent, self._most_recent = np.empty((0, 3 + len(task.limits))), max(size - explorers, 16) * 3 // 4
+        self._totals = np.zeros((size, 1 + 2 * len(task.limits)))
+        self._recent, self._most_recent = np.empty((0, 3 + 2 * len(task.limits))), max(size - explorers, 16) * 3 // 4
         now = self._fresh(np.ones(size, bool))
         # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
         self.now = now._replace(clock=rng.integers(now.clock, task.horizon))
@@ -63,7 +66,10 @@ class Fleet:
 
     def commit(self, move: Move) -> None:
         step, self.now = move.step, move.following
-        self._totals += np.column_stack([step.reward, step.limit_costs])
+        assert step.pressure is not None
+        shares = step.limit_costs / self.task.terms.max_step_costs
+        near = np.maximum(shares, np.minimum(step.pressure, 1) ** SHARPNESS)
+        self._totals += np.column_stack([step.reward, step.limit_costs, near])
         if not (ended := step.ended).any():
             return
         outcomes = np.column_stack([self._totals, self.now.clock, step.failed(self.task.ending_is_success)])
@@ -76,10 +82,12 @@ class Fleet:
         """None until a whole episode has ended."""
         if not len(self._recent):
             return None
-        means, terms = self._recent.mean(axis=0), self.task.terms
-        nearness = np.minimum(self._recent[:, 1:-2] / (terms.amounts + terms.max_step_costs), 1)
-        nearness = np.where(self._recent[:, 1:-2] > terms.amounts, 1, nearness**4)
-        return Outcome(float(means[0]), means[1:-2], float(means[-2]), float(means[-1]), nearness.mean(axis=0))
+        terms, means = self.task.terms, self._recent.mean(axis=0).tolist()
+        costs, near = np.hsplit(self._recent[:, 1:-2], 2)
+        # Bad episodes are too rare to steer by, so those that come close count in part.
+        steps = terms.amounts / terms.max_step_costs + 1
+        near_misses = np.where(costs > terms.amounts, 1, np.minimum(near / steps, 1) ** np.minimum(steps, 4))
+        return Outcome(means[0], costs.mean(axis=0), means[-2], means[-1], near_misses.mean(axis=0))
 
     def _fresh(self, members: np.ndarray) -> Situation:
         state, exploring = self.task.start(self._rng, int(members.sum())), self._explorer[members]

@@ -35,6 +35,8 @@ class Rollout(NamedTuple):
     signal: Array
     terminated: Array
     ended: Array
+    redrawn: Array = False
+    """Whether a new command follows."""
 
 
 class Tutor:
@@ -78,13 +80,16 @@ class OnPolicyState(NamedTuple):
 def advantages(rollout: Rollout, value: Array, next_value: Array, discount: float, decay: float) -> Array:
     """Generalised advantage estimates. A time limit bootstraps, and a termination does not."""
     surprise = rollout.signal + discount * ~rollout.terminated[..., None] * next_value - value
+    # A new command changes the value by far more than any action does, and by chance alone.
+    redrawn = rollout.redrawn & ~rollout.terminated
+    surprise = jnp.where(redrawn[..., None], 0, surprise)
 
     def earlier(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         own, ended = step
         advantage = own + discount * decay * ~ended[..., None] * later
         return advantage, advantage
 
-    return jax.lax.scan(earlier, jnp.zeros_like(surprise[0]), (surprise, rollout.ended), reverse=True)[1]
+    return jax.lax.scan(earlier, jnp.zeros_like(surprise[0]), (surprise, rollout.ended | redrawn), reverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ class OnPolicyLearner(ABC):
 
         def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
             fleet.simulator = tutor.simulator(simulator, fraction)
-            observation, action, step = self._explore(fleet, policy, scaler, tutor, rng)
+            observation, action, step, redrawn = self._explore(fleet, policy, scaler, tutor, rng)
             if start is None or fraction < 0:
                 moments.add(step.observation.reshape(-1, width))
             reward = critic_reward(task, step)
@@ -157,7 +162,8 @@ class OnPolicyLearner(ABC):
                 task, step, self.fall_cost + self._fall_price(task, fraction) / task.terms.max_step_costs
             )
             signal = np.concatenate([reward[..., None], cost], axis=-1, dtype=np.float32)
-            return Rollout(observation, action, scaler(step.next_observation), signal, step.terminated, step.ended)
+            following = scaler(step.next_observation)
+            return Rollout(observation, action, following, signal, step.terminated, step.ended, redrawn)
 
         def scaler() -> Scaler:
             return moments.scaler() if start is None else start.scaler.completed_by(moments.scaler())
@@ -250,8 +256,8 @@ class OnPolicyLearner(ABC):
 
     def _explore(
         self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, Transitions]:
-        """Observations, unclipped actions and steps, each (time, members, ...)."""
+    ) -> tuple[np.ndarray, np.ndarray, Transitions, np.ndarray]:
+        """Observations, unclipped actions, steps and whether a new command follows, each (time, members, ...)."""
         # Equinox takes longer to bind a method than this one takes to run.
         rows, actions, explore = [], fleet.task.observer.action_range(fleet.simulator), policy.explore
         noises = np.zeros((self.rollout_steps, fleet.size, actions.size), np.float32)
@@ -259,6 +265,7 @@ class OnPolicyLearner(ABC):
         for noise in noises:
             action = explore(observation := scaler(seen := fleet.now.observation), noise)
             move = fleet.propose(actions.to_physical(seen, action))
+            redrawn = (move.following.commands != fleet.now.commands).any(axis=1)
             fleet.commit(move := move._replace(step=tutor.relabel(move.step)))
-            rows.append((observation, action, move.step))
+            rows.append((observation, action, move.step, redrawn))
         return jax.tree.map(lambda *column: np.stack([each[: self.members] for each in column]), *rows)

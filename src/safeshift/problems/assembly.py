@@ -107,6 +107,7 @@ class Assembled:
     @cached_property
     def problem(self) -> Problem:
         task, rng = self.wired_task, generator("inspection", 0)
+        task = replace(task, commands=tuple(each.widened() for each in task.commands))
         logs = self.recorded and learnable(self.recorded, task, self.rows, rng)
         return Problem(task, self.simulator, logs, self.earlier, self.rows.whole or logs is None)
 

@@ -10,6 +10,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import Simulator
+from safeshift.core.seeds import generator
 from safeshift.core.signals import ACTION_SIGNALS, WHOLE_STATE, needs_of, split
 from safeshift.data.columns import STATE_GROUPS
 from safeshift.data.csv_header import folded
@@ -77,7 +78,7 @@ def commands_for(definition: Definition, rows: Rows, logs: Episodes | None) -> t
             values = logged[name]
             choices = values[(values != np.roll(values, 1, axis=0)).any(axis=1) | (logs.clocks == 0)]  # type: ignore[union-attr]
             choices = choices[:: -(-len(choices) // MOST_CHOICES)]
-            commands.append(Command(name, values.min(axis=0), values.max(axis=0), spec.every, choices))
+            commands.append(Command.logged(name, spec.every, choices, generator("inspection", 0)))
         else:
             raise InputError(
                 f"{definition.origin}: commands.{name} has no low and high, and no logs hold values to draw it from; "
