@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-NEIGHBOURS, NEARBY, MOST_COMPARED = 6, 5000, 1000
-SCATTER = 0.5
-"""Of the way to a neighbour."""
+from safeshift.core.scatter import scattered
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +17,11 @@ class Command:
     choices: np.ndarray | None = None
     """(count, size): logged values to draw from, in place of the whole range."""
     nearby: np.ndarray | None = None
-    """Those, and values scattered among them. A controller would learn a hundred by heart, and fail on the next."""
+    """Values scattered among those, to train on."""
 
     @staticmethod
     def logged(name: str, every: int | None, choices: np.ndarray, rng: np.random.Generator) -> Command:
-        """A value that is logged many times is its own neighbour, so a choice of modes stays one."""
-        some = rng.permutation(choices)[:MOST_COMPARED]
-        distances = np.linalg.norm((some[:, None] - some) / (np.ptp(some, axis=0).max() + 1e-12), axis=-1)
-        neighbours = distances.argsort(axis=1)[:, : min(NEIGHBOURS, 1 + len(some) // NEIGHBOURS)]
-        own = rng.integers(len(some), size=NEARBY)
-        ways = some[neighbours[own[:, None], rng.integers(neighbours.shape[1], size=(NEARBY, 2))]] - some[own, None]
-        nearby = some[own] + np.sum(rng.uniform(-SCATTER, SCATTER, (NEARBY, 2, 1)) * ways, axis=1)
+        nearby = scattered(choices, rng)
         low, high = np.quantile(np.vstack([choices, nearby]), [0, 1], axis=0)
         return Command(name, low, high, every, choices, nearby)
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import Move, Rollout, Situation
 from safeshift.core.task import Task
 
+RETRY_SHARE = 0.85
 SHARPNESS = 8
 """A step counts as a near miss by this power of its pressure."""
 
@@ -30,7 +32,7 @@ class Fleet:
     If there are `waypoints`, the explorers start from random rows of them and not from the task's start.
     """
 
-    memory = ("now", "_totals", "_whole", "_recent")
+    memory = ("now", "_totals", "_whole", "_recent", "_outset", "_troubled")
 
     def __init__(
         self,
@@ -41,16 +43,18 @@ class Fleet:
         waypoints: np.ndarray | None = None,
         explorers: int = 0,
         explorer_horizon: int = 100,
+        retries: bool = False,
     ) -> None:
         self.task, self.size, self.rollout = task, size, Rollout(task, simulator, rng)
         self._rng, self._waypoints, self._explorer_horizon = rng, waypoints, explorer_horizon
-        self._explorer = np.arange(size) < explorers
+        self._explorer, self._retries = np.arange(size) < explorers, retries
         self._totals = np.zeros((size, 1 + 2 * len(task.limits)))
         self._recent, self._most_recent = np.empty((0, 3 + 2 * len(task.limits))), max(size - explorers, 16) * 3 // 4
         now = self._fresh(np.ones(size, bool))
         # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
         self.now = now._replace(clock=rng.integers(now.clock, task.horizon))
         self._whole = (self.now.clock == 0) & ~self._explorer
+        self._outset, self._troubled = self.now, np.zeros(size, bool)
 
     @property
     def simulator(self) -> Simulator:
@@ -65,13 +69,26 @@ class Fleet:
         return self.rollout.advance(self.now, action)
 
     def commit(self, move: Move) -> None:
-        step, self.now = move.step, move.following
+        step, before, self.now = move.step, self.now, move.following
         assert step.pressure is not None
         shares = step.limit_costs / self.task.terms.max_step_costs
         near = np.maximum(shares, np.minimum(step.pressure, 1) ** SHARPNESS)
         self._totals += np.column_stack([step.reward, step.limit_costs, near])
-        if not (ended := step.ended).any():
-            return
+        if step.ended.any():
+            self._restart(step)
+        if self._retries:
+            self._retry(step, step.ended | (self.now.commands != before.commands).any(axis=1))
+
+    def _retry(self, step: Transitions, over: np.ndarray) -> None:
+        """An explorer that met a cost mostly goes back to where its command was given, so rare trouble is seen often."""
+        self._troubled |= self._explorer & step.limit_costs.any(axis=1)
+        if over.any():
+            again = over & self._troubled & (self._rng.random(self.size) < RETRY_SHARE)
+            self.now = self.now.replaced(again, self._outset.select(again))
+            self._outset, self._troubled[over] = self._outset.replaced(over, self.now.select(over)), False
+
+    def _restart(self, step: Transitions) -> None:
+        ended = step.ended
         outcomes = np.column_stack([self._totals, self.now.clock, step.failed(self.task.ending_is_success)])
         self._recent = np.vstack([self._recent, outcomes[ended & self._whole]])[-self._most_recent :]
         self._whole |= ended & ~self._explorer

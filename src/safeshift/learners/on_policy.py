@@ -144,7 +144,8 @@ class OnPolicyLearner(ABC):
     ) -> Iterator[Snapshot]:
         """Train from scratch, or from a policy with its observation scale and its multiplier."""
         tutor = tutor or Tutor()
-        fleet = Fleet(task, simulator, self.members + self.probes, rng, explorers=self.members if self.probes else 0)
+        explorers, retries = self.members if self.probes else 0, task.reliability is not None
+        fleet = Fleet(task, simulator, self.members + self.probes, rng, explorers=explorers, retries=retries)
         width, limits = fleet.now.observation.shape[1], len(task.limits)
         moments, reward_scale = Moments(width, task.policy_view), RewardScale()
         privileged = width - task.observer.size(simulator)

@@ -76,7 +76,7 @@ ONBOARD_REFINER = PPOLagrangian(
     ),
 )
 ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.05)
-ONBOARD_SELECTION = Selection(checkpoints=8, start=0.7, episodes=(32, 96, 256), max_episodes=900, caution=0.02)
+ONBOARD_SELECTION = Selection(checkpoints=5, start=0.8, episodes=(96, 256), max_episodes=800, caution=0.02)
 
 LAST_CHECKPOINT = Selection(checkpoints=1)
 

@@ -17,6 +17,7 @@ from safeshift.core.layout import Layout
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Controller, Simulator
 from safeshift.core.rollout import run_episodes
+from safeshift.core.scatter import scattered
 from safeshift.core.seeds import generator
 from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
@@ -108,6 +109,9 @@ class Assembled:
     def problem(self) -> Problem:
         task, rng = self.wired_task, generator("inspection", 0)
         task = replace(task, commands=tuple(each.widened() for each in task.commands))
+        if task.commands and self.rows.whole and self.own and self.starts is not None and "start" not in self.own.functions:
+            starts = scattered(self.rows.states(self.starts), rng)
+            task = replace(task, start=lambda rng, count: rng.choice(starts, count))
         logs = self.recorded and learnable(self.recorded, task, self.rows, rng)
         return Problem(task, self.simulator, logs, self.earlier, self.rows.whole or logs is None)
 

@@ -118,14 +118,15 @@ class MujocoSimulator:
         sources = {name: self.sources[name] for name in names}
         fields = {"state": state}
         if stage := max((source.stage for source in sources.values()), default=0):
-            outputs = {source.field: self._batch.bind(source.field) for source in sources.values() if source.stage}
+            batch = self._batch if any(source.needs_contacts for source in sources.values()) else self._free_batch
+            outputs = {source.field: batch.bind(source.field) for source in sources.values() if source.stage}
             fields |= {name: np.empty((len(state), output.shape[1])) for name, output in outputs.items()}
             control = self._control(state, action)
             for first in range(0, len(state), BATCH_ROWS):
                 rows = slice(first, first + BATCH_ROWS)
-                count = self._load(state[rows], control[rows], 0.0 if force is None else force[rows])
+                count = self._load(batch, state[rows], control[rows], 0.0 if force is None else force[rows])
                 with _quiet(), suppress(SimulationError):  # the step from such a state diverges
-                    self._batch.forward(np.arange(count), stage)
+                    batch.forward(np.arange(count), stage)
                 for name, output in outputs.items():
                     fields[name][rows] = np.nan_to_num(output[:count], posinf=0, neginf=0)
         return {name: fields[source.field][:, source.entries] for name, source in sources.items()}
@@ -147,8 +148,8 @@ class MujocoSimulator:
             return action
         return self.actions.to_physical(state, self.drive(self.actions.to_unit(state, action)))
 
-    def _load(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> int:
-        batch, rows = self._batch, len(state)
+    def _load(self, batch: Batch, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> int:
+        rows = len(state)
         # The rest of MuJoCo's state, such as the solver's warm start, would carry over between calls.
         batch.state[:rows] = self._blank_row
         batch.state[:rows, self._columns] = state
@@ -158,7 +159,7 @@ class MujocoSimulator:
         return rows
 
     def _step_rows(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> Step:
-        batch, rows = self._batch, self._load(state, action, force)
+        batch, rows = self._batch, self._load(self._batch, state, action, force)
         diverged = np.zeros(rows, bool)
         try:
             with _quiet():
@@ -175,6 +176,13 @@ class MujocoSimulator:
     @cached_property
     def _batch(self) -> Batch:
         return Batch(self.model, BATCH_ROWS, usable_cores())
+
+    @cached_property
+    def _free_batch(self) -> Batch:
+        """Without the contacts and the solver, which take most of the time and change few signals."""
+        model = copy.copy(self.model)
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+        return Batch(model, BATCH_ROWS, usable_cores())
 
     @cached_property
     def _columns(self) -> slice:

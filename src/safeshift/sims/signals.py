@@ -16,6 +16,8 @@ class Source(NamedTuple):
     entries: np.ndarray
     stage: int = 0
     """How far MuJoCo must compute for it."""
+    needs_contacts: bool = False
+    """Whether it depends on contacts or other constraints."""
 
     @property
     def feels_forces(self) -> bool:
@@ -28,12 +30,15 @@ def sources_of(model: mujoco.MjModel) -> dict[str, Source]:
     parts = {"qpos": qpos, "qvel": qvel}
     parts |= {"joint_pos": qpos[model.jnt_qposadr[single]], "joint_vel": qvel[model.jnt_dofadr[single]], "act": act}
     sources = {name: Source("state", entries) for name, entries in parts.items() if len(entries)}
-    sources["actuator_force"] = Source("actuator_force", np.arange(model.nu), ACCELERATION)
+    on_bodies = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)
+    sources["actuator_force"] = Source("actuator_force", np.arange(model.nu), ACCELERATION, bool(on_bodies.any()))
     taken = {*parts, *sources, *ACTION_SIGNALS, WHOLE_STATE, ""}
     for name, sensor in sensors_of(model).items():
         if name not in taken:
             entries = model.sensor_adr[sensor] + np.arange(model.sensor_dim[sensor])
-            sources[name] = Source("sensordata", entries, int(model.sensor_needstage[sensor]))
+            stage, kind = int(model.sensor_needstage[sensor]), mujoco.mjtSensor(model.sensor_type[sensor]).name
+            constrained = stage == ACCELERATION or any(word in kind for word in ("LIMIT", "PLUGIN", "USER"))
+            sources[name] = Source("sensordata", entries, stage, constrained)
     return sources
 
 
