@@ -7,6 +7,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from safeshift.core.episodes import Episodes
+from safeshift.core.protocols import Array
 from safeshift.core.views import View
 from safeshift.models.regression import held_out_rows
 from safeshift.nets.scaling import Scaler
@@ -41,11 +42,15 @@ class Coverage:
 
     def novelty(self, state: np.ndarray) -> np.ndarray:
         """For a state or a batch. Over 1, it is unlike the logs."""
-        state = np.asarray(state, float)
-        outward = (np.abs(self.scaler.view(state) - self.middle) / self.reach).max(axis=-1)
-        return np.maximum(outward, _distance(self.scaler(state), self.landmarks) / self.radius)
+        return self.answer(np.asarray(state, float))
+
+    def answer(self, state: Array) -> Array:
+        """As `novelty`, for any kind of array, such as the export's."""
+        xp = state.__array_namespace__()
+        outward = (xp.abs(self.scaler.view(state) - self.middle) / self.reach).max(axis=-1)
+        return xp.maximum(outward, _distance(self.scaler(state), self.landmarks) / self.radius)
 
 
-def _distance(seen: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    squares = np.sum(landmarks**2, axis=1) - 2 * seen @ landmarks.T
-    return np.sqrt(np.abs(squares.min(axis=-1) + np.sum(seen**2, axis=-1)))
+def _distance(seen: Array, landmarks: np.ndarray) -> Array:
+    xp, squares = seen.__array_namespace__(), np.sum(landmarks**2, axis=1) - 2 * seen @ landmarks.T
+    return xp.sqrt(xp.abs(squares.min(axis=-1) + (seen * seen).sum(axis=-1)))

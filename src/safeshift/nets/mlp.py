@@ -17,7 +17,8 @@ def activate(name: Activation, x: Array) -> Array:
     if name == "relu":
         return xp.where(x > 0, x, 0)
     if name == "silu":
-        return x * (0.5 + 0.5 * xp.tanh(0.5 * x))
+        half = 0.5 * x  # so that the export folds it into the layer
+        return half * (1 + xp.tanh(half))
     return xp.tanh(x)
 
 

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
+from safeshift.control.controller import OnboardController
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
+from safeshift.core.protocols import ActionRange
 from safeshift.core.writing import drafted
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs.directory import Run
 from safeshift.runs.measurements import Which, standing
 from safeshift.runs.objections import objection_from_trials
-from safeshift.runs.onnx_graph import model_of
+from safeshift.runs.onnx_graph import ACTION, MEMORY, NEXT_MEMORY, NOVELTY, STATE, Exportable, model_of
+from safeshift.runs.onnx_parity import differences
 from safeshift.runs.results import Evaluation
 
 MODEL, DESCRIPTION = "controller.onnx", "controller.json"
@@ -39,17 +41,14 @@ class Exported:
 
 
 def which_is_exported(run: Run) -> Which:
-    return "trained" if isinstance(run.controller, PolicyController) else "distilled"
+    return "trained" if isinstance(run.controller, Exportable) else "distilled"
 
 
 def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     which = which_is_exported(run)
     controller = run.controller if which == "trained" else run.distilled
-    assert isinstance(controller, PolicyController)
-    for precision in (np.float32, np.float64):
-        model = model_of(controller, run.coverage, precision)
-        if (difference := _difference(model, controller, run)) <= SINGLE_DIFFERENCE or single_precision:
-            break
+    assert isinstance(controller, Exportable)
+    model, precision, difference = _checked_model(run, controller, single_precision)
     measurement = standing(run.path, which)
     result = None if measurement is None else measurement.result
     simulated = (run.record.evidence or {}).get("chosen" if which == "trained" else "distilled")
@@ -61,27 +60,19 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     elif result is not None:
         objection = objection_from_trials(result) or objection
 
-    layout, actions = (
-        run.record.layout or Layout.plain(controller.state_size, controller.actions.size),
-        controller.actions,
-    )
-    outputs = {"action": "float32 (batch, actions), in the actuators' own units and within their limits"}
-    if run.coverage is not None:
-        outputs["novelty"] = "float32 (batch,); over 1, the state is outside what the logs cover"
+    actions = _actions_of(controller)
+    layout = run.record.layout or Layout.plain(getattr(controller, "state_size", 0), actions.size)
     description = {
-        "format_version": 1,
+        "format_version": 2 if isinstance(controller, OnboardController) else 1,
         "task": run.record.task,
         "method": run.record.method,
         "controller": which,
-        "inputs": {"state": "float32 (batch, states), raw and finite; metres, radians and seconds for a MuJoCo model"},
-        "outputs": outputs,
-        "states": layout.names,
-        "angles_that_may_wrap": [layout.names[entry] for entry in controller.scaler.view.angles],
+        **_interface(controller, layout, run.coverage is not None),
         "actions": layout.actuators,
         "action_low": actions.low.tolist(),
         "action_high": actions.high.tolist(),
         "control_period": layout.period,
-        "budget": run.record.budget,
+        **_terms(run, controller),
         "computes_in": precision.__name__,
         "largest_difference": difference,
         "verdict": "undecided" if result is None else result.verdict,
@@ -104,19 +95,59 @@ def _without_places(result: Evaluation) -> Evaluation:
     return replace(result, account=account, notes=(), rules=rules)
 
 
-def _difference(model: onnx.ModelProto, controller: PolicyController, run: Run) -> float:
-    """On states that were logged or visited, and on random ones."""
-    random = np.random.default_rng(0).standard_normal((100, controller.state_size))
-    states = np.vstack([random, *(run.extras[key] for key in ("logged", "visited") if key in run.extras)]).astype(
-        np.float32
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    difference = np.abs(session.run(["action"], {"state": states})[0] - controller.act(states)).max(axis=0)
-    actions = controller.actions
+def _checked_model(run: Run, controller: Exportable, single_precision: bool) -> tuple[onnx.ModelProto, type, float]:
+    """With the precision that it computes in, and its largest difference from the original."""
+    actions = _actions_of(controller)
+    for precision in (np.float32, np.float64):
+        model = model_of(controller, run.coverage, precision)
+        difference = differences(model, controller, run.extras)
+        if difference.max() <= SINGLE_DIFFERENCE or single_precision:
+            break
     if not (difference <= FAULTY_DIFFERENCE * (actions.high - actions.low) / 2 + 1e-6 * np.abs(actions.high)).all():
         raise InputError(
             f"in ONNX, the actions of {run.path} would differ by {difference.max():.2g}, so nothing was written"
         )
-    return float(difference.max())
+    return model, precision, float(difference.max())
+
+
+def _actions_of(controller: Exportable) -> ActionRange:
+    return controller.observer.actions if isinstance(controller, OnboardController) else controller.actions
+
+
+def _interface(controller: Exportable, layout: Layout, has_novelty: bool) -> dict[str, Any]:
+    units = "raw and finite; metres, radians and seconds for a MuJoCo model"
+    outputs = {ACTION: "float32 (batch, actions), in the actuators' own units and within their limits"}
+    if isinstance(controller, PolicyController):
+        if has_novelty:
+            outputs[NOVELTY] = "float32 (batch,); over 1, the state is outside what the logs cover"
+        return {
+            "inputs": {STATE: f"float32 (batch, states), {units}"},
+            "outputs": outputs,
+            "states": layout.names,
+            "angles_that_may_wrap": [layout.names[entry] for entry in controller.scaler.view.angles],
+        }
+    observer, memory = controller.observer, f"float32 (batch, {controller.observer.memory_size})"
+    outputs[NEXT_MEMORY] = f"{memory}; the next step's {MEMORY}"
+    if has_novelty:
+        outputs[NOVELTY] = "float32 (batch,); over 1, the recent readings and commands are outside what the logs cover"
+    return {
+        "inputs": {
+            **{name: f"float32 (batch, {size}), {units}" for name, size in controller.inputs.items()},
+            MEMORY: f"{memory}; zeros at the start of an episode, and then the last step's {NEXT_MEMORY}",
+        },
+        "outputs": outputs,
+        "sensors": {name: {"size": size} for name, size in observer.sensors.items()},
+        "commands": {
+            x.name: {"size": x.size, "low": x.low.tolist(), "high": x.high.tolist()} for x in controller.commands
+        },
+        "memory": {"size": observer.memory_size, "initial": 0.0},
+    }
+
+
+def _terms(run: Run, controller: Exportable) -> dict[str, Any]:
+    """Version 1 has `budget`, and no other key unless that one does not say it all."""
+    record = run.record
+    terms = {"budgets": record.all_budgets, "reliability": record.reliability}
+    if isinstance(controller, OnboardController):
+        return terms
+    return {"budget": record.budget} | (terms if record.budgets or record.reliability is not None else {})

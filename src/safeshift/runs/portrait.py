@@ -39,6 +39,9 @@ def portray(assembled: Assembled, trained: Trained, rng: np.random.Generator) ->
         "visited": rng.permutation(steps.observation)[:STATES, :shown],
         "episode": steps.state[np.concatenate(owners) == 0, :size],
     }
+    if task.observer is not FULL_STATE:
+        in_order = np.argsort(np.concatenate(owners), kind="stable")[:STATES]
+        extras["readings"] = {name: readings[name][in_order] for name in task.observer.reads}
     if logs is not None and (recorded := assembled.recorded) is not None:
         scoring, known = assembled.rows.task(task), assembled.rows.measures(task).estimated
         scoring = replace(scoring, limits=tuple(compress(scoring.limits, known)))
