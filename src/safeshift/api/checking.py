@@ -44,6 +44,8 @@ class Checkup:
     decisions: list[str]
     warnings: list[str]
     logged: LoggedResult
+    reliability: float | None = None
+    """The share of episodes that the task asks to keep every budget."""
 
 
 @computing_on()
@@ -83,7 +85,22 @@ def check(
     if not assembled.rows.whole:
         warning = "The logs do not hold the whole state, so the simulator is not compared with them, nor corrected."
         warnings = [warning, *unmeasured]
-        return Checkup(len(episodes), steps, safe, budget, 0, {}, [], 0, None, [], assembled.notes, warnings, logged)
+        return Checkup(
+            len(episodes),
+            steps,
+            safe,
+            budget,
+            0,
+            {},
+            [],
+            0,
+            None,
+            [],
+            assembled.notes,
+            warnings,
+            logged,
+            task.reliability,
+        )
 
     split = Split.of(used, method.held_out_share, rng)
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, budget))))
@@ -119,6 +136,7 @@ def check(
         safe_episodes=safe,
         budget=budget,
         logged=logged,
+        reliability=task.reliability,
         held_out_transitions=len(unseen.steps.state),
         delay_periods=delay,
         delay_seconds=layout.period and delay * layout.period,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from safeshift.api.datasets import DataSummary, describe_data
+from safeshift.api.datasets import DataSummary, describe_data, require_one_cost
 from safeshift.benchmarks import behaviour
 from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.benchmarks.families import gaits
@@ -25,6 +25,7 @@ def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0)
     require_at_least("episodes", episodes, 1)
     require_unused(Path(out), empty_folder=False)
     form, rules = datasets.format_of(Path(out)), source.task()
+    require_one_cost(task, rules.terms.names)
     logs = source.logs(rules, episodes, seed)
     datasets.write(Path(out), logs, form, rules.name)
     return DataSummary.of(logs, rules.budget)

@@ -44,7 +44,7 @@ def demo(out: Path | None = None, seed: int = 0) -> None:
 
 
 def list_built_ins(json: bool = False) -> None:
-    """List the built-in tasks, gaps, families, methods, presets, strategies and suites.
+    """List the built-in tasks with their budgets, and the gaps, families, methods, presets, strategies and suites.
 
     Args:
         json: Print JSON.
@@ -84,6 +84,8 @@ def check(
     json: bool = False,
 ) -> None:
     """Say how wrong the simulator is, how much grounding recovers, and whether the logs will do.
+
+    It also shows how the logged controller does on each limit. Logs without the whole state give only that.
 
     Args:
         problem: A problem.toml, whose Python files are executed, or a built-in task.
@@ -136,7 +138,7 @@ def train(
         preset: The method's settings: fast, paper or an ablation.
         logs: Files or globs, in place of those that the problem names or a built-in task regenerates.
         start: An earlier run, whose controller is refined and whose logs are added.
-        budget: The limit on mean undiscounted cost per episode. By default the task's own.
+        budget: The limit on mean undiscounted cost per episode, for a task with one limit. By default its own.
         sensor_noise: For a built-in task, the level of noise in its logs and in what the evaluated controller sees.
         seed: The training seed.
         set: Changes to the preset, as in learner.steps=100000. A run's run.json shows all the names.

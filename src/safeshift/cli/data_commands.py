@@ -18,7 +18,7 @@ def data_make(
     """Record a built-in task's behaviour policies on its real system.
 
     Args:
-        task: A built-in task.
+        task: A built-in task with one limit, since a dataset holds one cost.
         out: The dataset to create: *.npz, *.hdf5, or a Minari folder like hopper-v0.
         episodes: How many episodes, shared evenly among the five policies.
         seed: The seed of the starts and of the policies' noise.
@@ -37,7 +37,7 @@ def data_info(
 
     Args:
         files: NPZ, DSRL or D4RL HDF5, Minari, CSV or Parquet.
-        budget: Count the episodes that are safe under this budget.
+        budget: Count the episodes that are safe under this budget. Not for a problem with several limits.
         problem: A problem.toml whose task scores the steps, for logs with no costs. Its code is executed.
         json: Print JSON.
     """
@@ -61,7 +61,7 @@ def data_convert(
         files: NPZ, DSRL or D4RL HDF5, Minari, CSV or Parquet.
         out: What to create: *.npz, *.hdf5 for DSRL, or a folder like robot-v0 for Minari.
         format: By default the one that the name of --out gives.
-        problem: A problem.toml whose task scores the steps, for logs with no costs. Its code is executed.
+        problem: A problem.toml with one limit, to score logs that have no costs. Its code is executed.
     """
     output.show_data(out, safeshift.convert_data(files, out=out, format=format, problem=problem))
 

@@ -1,15 +1,13 @@
 """Results on standard output."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from safeshift.cli.streams import result_stream
+from safeshift.cli.tables import show_limits, show_rows, show_table
+from safeshift.runs import wording
 
 if TYPE_CHECKING:
     from safeshift.api.checking import Checkup
@@ -26,34 +24,39 @@ def show_json(content: Mapping[str, Any]) -> None:
 
 
 def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
-    _show_table(
+    show_table(
         ["task", "goal", "steps", "budget", "oracle", "gaps"],
         (
             [
                 name,
                 t["summary"],
                 t["horizon"],
-                f"{t['budget']:g}",
+                f"{t['budget']:g}" if wording.is_one_cost(t["budgets"]) else "below",
                 f"{t['oracle_return']:g}",
                 ", ".join(t["gaps"]),
             ]
             for name, t in built_ins["tasks"].items()
         ),
     )
-    _show_table(
+    several = {name: t["budgets"] for name, t in built_ins["tasks"].items() if not wording.is_one_cost(t["budgets"])}
+    show_table(
+        ["task", "limit", "budget"],
+        ([name, limit, f"{budget:g}"] for name, budgets in several.items() for limit, budget in budgets.items()),
+    )
+    show_table(
         ["method", "what it does", "presets"],
         ([name, method["summary"], ", ".join(method["presets"])] for name, method in built_ins["methods"].items()),
     )
-    _show_table(
+    show_table(
         ["family", "goal", "training tasks", "held out", "budget"],
         ([name, *family.values()] for name, family in built_ins["families"].items()),
     )
-    _show_table(
+    show_table(
         ["meta method", "what it does", "presets", "adapts by"],
         ([name, m["summary"], ", ".join(m["presets"]), m["strategy"]] for name, m in built_ins["meta_methods"].items()),
     )
-    _show_table(["strategy", "what it does"], ([name, s["summary"]] for name, s in built_ins["strategies"].items()))
-    _show_table(
+    show_table(["strategy", "what it does"], ([name, s["summary"]] for name, s in built_ins["strategies"].items()))
+    show_table(
         ["suite", "what it measures", "methods"],
         ([name, suite["summary"], ", ".join(suite["methods"])] for name, suite in built_ins["suites"].items()),
     )
@@ -61,7 +64,7 @@ def show_built_ins(built_ins: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
 
 def show_meta_run(run: MetaRun) -> None:
     print(f"Saved {run.path} after {run.record.seconds:.0f} s. The logs, at a budget of {run.record.budget:g}:")
-    _show_table(
+    show_table(
         ["task", "episodes", "safe", "with a cost", "best tenth's return"],
         (
             [
@@ -79,7 +82,7 @@ def show_meta_run(run: MetaRun) -> None:
 
 def show_adaptation(result: Adapted) -> None:
     course = result.course
-    _show_table(
+    show_table(
         ["trial", "steps", "return", "cost", "ending"],
         ([t["label"], t["steps"], f"{t['return']:.1f}", f"{t['cost']:g}", t["ending"]] for t in course["trials"]),
     )
@@ -101,64 +104,106 @@ def show_run(run: Run) -> None:
         return
     for decision in run.decisions:
         print(decision)
-    chosen = record.evidence["chosen"]
-    trials = _trials(chosen, f" against a budget of {record.budget:g} per episode")
+    chosen, one_cost = record.evidence["chosen"], wording.is_one_cost(record.budgets)
+    trials = _trials(chosen, record.reliability, f" against a budget of {record.budget:g} per episode")
     print(f"Kept the checkpoint at {chosen['steps']:,} steps. {trials}.")
     if run.forecast is not None:
-        show_forecast(run.forecast)
+        show_forecast(run.forecast, record.reliability)
+    if record.logged is not None:
+        print(f"The controller that made the logs: {wording.logged_controller(record.logged, record.reliability)}.")
+    if not one_cost:
+        print("Mean costs per episode:")
+        show_limits(wording.expected_limits(record))
 
 
-def show_forecast(forecast: Mapping[str, Any]) -> None:
-    print(
-        "Forecast for the real system, not a measurement: return {:.4g} ({:.4g} to {:.4g}), ".format(
-            forecast["return_mean"], *forecast["return_interval"]
-        )
-        + "cost {:.2f} ({:.2f} to {:.2f}), ".format(forecast["cost_mean"], *forecast["cost_interval"])
-        + f"{forecast['early_termination_rate']:.0%} ending early."
-    )
+def show_forecast(forecast: Mapping[str, Any], reliability: float | None) -> None:
+    figures = ["return {:.4g} ({:.4g} to {:.4g})".format(forecast["return_mean"], *forecast["return_interval"])]
+    if wording.is_one_cost(forecast.get("costs", ())):
+        figures.append("cost {:.2f} ({:.2f} to {:.2f})".format(forecast["cost_mean"], *forecast["cost_interval"]))
+    if reliability is not None:
+        figures.append(f"{forecast['within_every_budget']:.1%} within every budget")
+    figures.append(f"{forecast['early_termination_rate']:.0%} ending early")
+    print(f"Forecast for the real system, not a measurement: {', '.join(figures)}.")
 
 
 def show_evaluation(result: Evaluation) -> None:
     place = "on the real system" if result.measured_on == "real" else "in the simulator"
-    parts = ", ".join(f"{name} {cost:.2f}" for name, cost in result.cost_parts.items())
+    tabled = wording.needs_table(result.limits)
     rows = {
         "verdict": f"{result.verdict} ({result.reason})",
         "measured": f"{result.episodes} episodes {place}, with the deployed controller",
-        "return": f"{result.return_mean:.4g}",
-        "cost": f"{result.cost_mean:.2f} ({parts})",
-        "budget": f"{result.budget:g} undiscounted cost per episode",
-        "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (one-sided, 97.5% and 95%)",
-        "over budget": f"{result.over_budget_rate:.1%} of episodes",
+        "return": wording.return_of(result),
+        **_cost_rows(result),
         "ended early": f"{result.early_termination_rate:.1%} of episodes",
     }
-    if not result.episodes:
-        rows = {"verdict": rows["verdict"]}
-    elif result.early_termination_upper is not None:
+    if result.early_termination_upper is not None:
         rows["failed"] = (
             f"{result.failure_rate:.1%} of episodes, and at most {result.early_termination_upper:.1%} (95%)"
         )
+    if result.reliability is not None:
+        rows["reliability"] = wording.reliability_of(result, result.reliability)
+    if result.logged is not None:
+        rows["logged"] = (
+            f"the controller that made the logs: {wording.logged_controller(result.logged, result.reliability)}"
+        )
+    if not result.episodes:
+        rows = {"verdict": rows["verdict"]}
     if result.rules is not None:
         rows["rules"] = f"{result.rules.name} ({result.rules.sha256[:12]})"
-    if result.verdict == "undecided" and result.cost_interval is not None:
+    if result.verdict == "undecided" and result.cost_interval is not None and not tabled:
         rows["ordinary interval"] = "{:.2f} to {:.2f} (95%; blind to rare failures)".format(*result.cost_interval)
     if result.more_episodes_to_decide is not None:
         rows["to decide"] = f"about {result.more_episodes_to_decide} more episodes like these"
-    _show_rows(rows)
+    show_rows(rows)
+    if tabled and result.episodes:
+        show_limits(wording.judged_limits(result.limits, result.logged))
     for line in dict.fromkeys([*map(str, result.account), *result.notes]):
         print(line)
 
 
+def _cost_rows(result: Evaluation) -> dict[str, str]:
+    """Those that no table of limits has."""
+    if wording.needs_table(result.limits):
+        parts = ", ".join(f"{name} {x:.2f}" for name, x in result.cost_parts.items() if name not in result.limits)
+        return {"parts of cost": parts} if parts else {}
+    parts = ", ".join(f"{name} {cost:.2f}" for name, cost in result.cost_parts.items())
+    return {
+        "cost": f"{result.cost_mean:.2f} ({parts})",
+        "budget": f"{result.budget:g} undiscounted cost per episode",
+        "cost bounds": f"{result.cost_lower:.2f} to {result.cost_upper:.2f} (one-sided, 97.5% and 95%)",
+        "over budget": f"{result.over_budget_rate:.1%} of episodes",
+    }
+
+
 def show_checkup(result: Checkup) -> None:
-    delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
-    _show_rows(
-        {
-            "logs": f"{result.episodes:,} episodes, {result.transitions:,} steps",
-            "within budget": f"{result.safe_episodes:,} episodes, at {result.budget:g} undiscounted cost per episode",
-            "command delay": delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else ""),
-        }
-    )
+    logged, tabled = result.logged, wording.needs_table(result.logged.limits)
+    within = f"at {result.budget:g} undiscounted cost per episode"
+    if tabled:
+        all_known = all(limit.cost_mean is not None for limit in logged.limits.values())
+        within = "for every limit" if all_known else "for the limits that the logs measure"
+    rows = {
+        "logs": f"{result.episodes:,} episodes, {result.transitions:,} steps",
+        "within budget": f"{result.safe_episodes:,} episodes, {within}",
+        "logged": f"the controller that made the logs: {wording.logged_controller(logged, None)}",
+    }
+    if result.reliability is not None:
+        rows["reliability"] = wording.reliability_of(logged, result.reliability)
+    # Without the whole state, no step was compared, and so no delay was looked for.
+    if result.velocity_rmse:
+        delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
+        rows["command delay"] = delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else "")
+    show_rows(rows)
+    if tabled:
+        show_limits(wording.judged_limits(logged.limits))
+    if result.velocity_rmse:
+        _show_fit(result)
+    for line in [*result.decisions, *(f"Warning: {warning}" for warning in result.warnings)]:
+        print(line)
+
+
+def _show_fit(result: Checkup) -> None:
     print(f"\nRoot mean square error of one step, on {result.held_out_transitions:,} held-out steps:")
-    _show_table(
+    show_table(
         ["", "simulator", "grounded", "recovered", "assuming no change"],
         (
             [
@@ -171,7 +216,7 @@ def show_checkup(result: Checkup) -> None:
             for row in [*result.joints, {"name": "all", **result.velocity_rmse}]
         ),
     )
-    _show_table(
+    show_table(
         ["actuator", "logged from", "to", "not explained by the state", "varies enough"],
         (
             [
@@ -184,8 +229,6 @@ def show_checkup(result: Checkup) -> None:
             for row in result.actuators
         ),
     )
-    for line in [*result.decisions, *(f"Warning: {warning}" for warning in result.warnings)]:
-        print(line)
 
 
 def _recovered(errors: Mapping[str, Any]) -> str:
@@ -196,25 +239,40 @@ def show_export(exported: Exported) -> None:
     print(
         f"Saved {exported.file}. Its actions differ from the original's by at most {exported.largest_difference:.1e}."
     )
+    record = exported.record
+    if "memory" in exported.inputs:
+        inputs = ", ".join(f"{name} ({size})" for name, size in exported.inputs.items())
+        print(f"It takes {inputs}. Start each episode with a memory of zeros, and then feed next_memory back.")
     if exported.controller == "distilled" and exported.simulated is not None:
-        print(f"It is the distilled network, and so another controller. {_trials(exported.simulated)}.")
+        trials = _trials(exported.simulated, record.reliability)
+        print(f"It is the distilled network, and so another controller. {trials}.")
     if exported.measurement is None:
         print("Nothing is measured of it on the real system yet.")
+        if not wording.is_one_cost(record.budgets):
+            print("Mean costs per episode, as training found them in simulation:")
+            show_limits(wording.expected_limits(record))
+        if record.reliability is not None:
+            print(f"The task asks that {wording.percent(record.reliability)} of episodes keep every budget.")
     else:
         show_evaluation(exported.measurement)
 
 
-def _trials(row: Mapping[str, Any], budget: str = "") -> str:
-    return (
-        f"In {row['episodes']} simulated episodes: return {row['return_mean']:.4g}, "
-        f"cost {row['cost_mean']:.2f}{budget}, {row['early_termination_rate']:.0%} ended early"
-    )
+def _trials(row: Mapping[str, Any], reliability: float | None, budget: str = "") -> str:
+    figures = [f"return {row['return_mean']:.4g}"]
+    if wording.is_one_cost(row.get("costs", ())):
+        figures.append(f"cost {row['cost_mean']:.2f}{budget}")
+    if reliability is not None:
+        figures.append(
+            f"{row['within_every_budget']:.1%} within every budget (the task asks for {wording.percent(reliability)})"
+        )
+    figures.append(f"{row['early_termination_rate']:.0%} ended early")
+    return f"In {row['episodes']} simulated episodes: {', '.join(figures)}"
 
 
 def show_comparison(results: Mapping[str, Evaluation]) -> None:
     first = next(iter(results.values()))
     print(f"On the real system, {first.episodes} episodes each. The budget is {first.budget:g} per episode.")
-    _show_table(
+    show_table(
         ["controller", "return", "cost", "95% bound", "over budget", "verdict"],
         (
             [
@@ -231,28 +289,28 @@ def show_comparison(results: Mapping[str, Evaluation]) -> None:
 
 
 def show_data(path: Path | str, summary: DataSummary) -> None:
+    tabled = not wording.is_one_cost(summary.limits) or summary.cost_mean is None
     rows = {
         "file": str(path),
         "episodes": f"{summary.episodes} ({summary.transitions:,} steps)",
-        "return": "{:.1f} (from {:.1f} to {:.1f})".format(summary.return_mean, *summary.return_range),
-        "cost": "{:.1f} (from {:.1f} to {:.1f})".format(summary.cost_mean, *summary.cost_range),
+        "return": _spread(summary.return_mean, summary.return_range),
+        **({} if tabled else {"cost": _spread(summary.cost_mean, summary.cost_range)}),
         "ended early": f"{summary.early_termination_rate:.0%} of episodes",
     }
     if summary.budget is not None:
         rows["safe"] = f"{summary.safe_episodes} episodes, at a budget of {summary.budget:g} per episode"
-    _show_rows(rows)
+    show_rows(rows)
+    if tabled:
+        limits = [
+            [name, _spread(x.cost_mean, x.cost_range, x.measured), f"{x.budget:g}"]
+            for name, x in summary.limits.items()
+        ]
+        show_limits([["limit", "cost", "budget"], *limits])
     for note in summary.notes:
         print(note)
 
 
-def _show_rows(rows: Mapping[str, str]) -> None:
-    width = max(map(len, rows))
-    for name, text in rows.items():
-        print(f"{name:<{width}}  {text}")
-
-
-def _show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
-    Console(markup=False, highlight=False, emoji=False).print(table)
+def _spread(mean: float | None, ends: tuple[float, float] | None, measured: bool = True) -> str:
+    if mean is None or ends is None:
+        return wording.NOT_MEASURED
+    return f"{mean:.1f} ({'' if measured else 'estimate; '}from {ends[0]:.1f} to {ends[1]:.1f})"

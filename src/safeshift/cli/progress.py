@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 def figures(progress: Progress) -> str:
     shown = []
     if progress.episode_return is not None:
-        shown += [f"return {progress.episode_return:.1f}", f"cost {progress.episode_cost:.1f}/{progress.budget:g}"]
-    if progress.multiplier is not None:
+        costs = {name: (x["cost"], x["budget"]) for name, x in progress.limits.items()}
+        costs = costs or {"cost": (progress.episode_cost, progress.budget)}
+        shown.append(f"return {progress.episode_return:.1f}")
+        shown += [f"{name} {cost:.1f}/{budget:g}" for name, (cost, budget) in costs.items()]
+    # Several multipliers would not fit on a line. The report draws them.
+    if progress.multiplier is not None and len(progress.limits) <= 1:
         shown.append(f"multiplier {progress.multiplier:.2f}")
     return "  ".join(shown)
 

@@ -25,7 +25,7 @@ def evaluate(
     distilled: bool = False,
     json: bool = False,
 ) -> None:
-    """Run a stored controller, and say whether it meets its budget.
+    """Run a stored controller, and say whether it meets the budget of each limit.
 
     Args:
         run: A run directory. Its copies of your Python files are executed.
@@ -52,7 +52,7 @@ def assess(
     restart: Annotated[str | None, tyro.conf.arg(metavar="REASON")] = None,
     json: bool = False,
 ) -> None:
-    """Give the verdict from logs of real trials. Exits with 3 unless the budget is shown to be met.
+    """Give the verdict from logs of real trials. Exits with 3 unless every limit is shown to be met.
 
     Args:
         run: A run directory. Its copies of your Python files are executed.
@@ -72,7 +72,9 @@ def assess(
 
 
 def export(run: RunPath, /, out: Path, episodes: int = 400, single_precision: bool = False) -> None:
-    """Write a run's controller as one ONNX file, from raw state to physical action, with a description.
+    """Write a run's controller as one ONNX file, from raw readings to physical action, with a description.
+
+    A controller of sensors or commands has an input for each, and `memory`, which is zeros when an episode starts.
 
     Args:
         run: A run directory.

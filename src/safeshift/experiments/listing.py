@@ -17,6 +17,7 @@ def available() -> dict[str, dict[str, dict[str, Any]]]:
             "horizon": source.task().horizon,
             "budget": source.task().terms.budgets[0].amount,
             "limits": source.task().terms.names,
+            "budgets": {each.name: each.amount for each in source.task().terms.budgets},
             "oracle_return": source.oracle_return,
             "gaps": list(source.gaps),
         }

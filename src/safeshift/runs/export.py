@@ -14,10 +14,10 @@ from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange
 from safeshift.core.writing import drafted
 from safeshift.methods.controllers import PolicyController
-from safeshift.runs.directory import Run
+from safeshift.runs.directory import Run, RunRecord
 from safeshift.runs.measurements import Which, standing
 from safeshift.runs.objections import objection_from_trials
-from safeshift.runs.onnx_graph import ACTION, MEMORY, NEXT_MEMORY, NOVELTY, STATE, Exportable, model_of
+from safeshift.runs.onnx_graph import ACTION, MEMORY, NEXT_MEMORY, NOVELTY, STATE, Exportable, inputs_of, model_of
 from safeshift.runs.onnx_parity import differences
 from safeshift.runs.results import Evaluation
 
@@ -38,6 +38,9 @@ class Exported:
     """Of this very controller, on the real system."""
     simulated: dict[str, Any] | None
     objection: str | None
+    inputs: dict[str, int]
+    """The size of each input of the graph."""
+    record: RunRecord
 
 
 def which_is_exported(run: Run) -> Which:
@@ -85,7 +88,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
     with drafted(folder) as draft:
         (draft / MODEL).write_bytes(model.SerializeToString())
         (draft / DESCRIPTION).write_text(f"{text}\n", encoding="utf-8")
-    return Exported(folder / MODEL, which, difference, result, simulated, objection)
+    return Exported(folder / MODEL, which, difference, result, simulated, objection, inputs_of(controller), run.record)
 
 
 def _without_places(result: Evaluation) -> Evaluation:

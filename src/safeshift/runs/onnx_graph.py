@@ -18,7 +18,7 @@ Exportable = PolicyController | OnboardController
 
 def model_of(controller: Exportable, coverage: Coverage | None, precision: type) -> onnx.ModelProto:
     """Its inputs and outputs are in single precision, whatever the action is computed in."""
-    graph = Graph(_inputs_of(controller), precision)
+    graph = Graph(inputs_of(controller), precision)
     given = {name: Traced.of(graph, name, size) for name, size in graph.inputs.items()}
     if isinstance(controller, OnboardController):
         outputs = dict(zip((ACTION, NEXT_MEMORY), controller.step(given, given[MEMORY]), strict=True))
@@ -33,7 +33,7 @@ def model_of(controller: Exportable, coverage: Coverage | None, precision: type)
     return graph.model()
 
 
-def _inputs_of(controller: Exportable) -> dict[str, int]:
+def inputs_of(controller: Exportable) -> dict[str, int]:
     if isinstance(controller, PolicyController):
         return {STATE: controller.state_size}
     for name in (MEMORY, ACTION, NEXT_MEMORY, NOVELTY):
