@@ -41,11 +41,15 @@ def _label(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)[:40]
 
 
+def _thousand_steps(rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    steps = np.array([row["steps"] for row in rows])
+    # A second spell of training counts from nought again.
+    return np.cumsum(np.where(np.diff(steps, prepend=0) > 0, np.diff(steps, prepend=0), steps)) / 1000
+
+
 @chart
 def learning_curves(rows: Sequence[Mapping[str, Any]], budget: float) -> Figure:
-    figure, steps = Figure((9, 2.8)), np.array([row["steps"] for row in rows])
-    # A second spell of training counts from nought again.
-    steps = np.cumsum(np.where(np.diff(steps, prepend=0) > 0, np.diff(steps, prepend=0), steps)) / 1000
+    figure, steps = Figure((9, 2.8)), _thousand_steps(rows)
     titles = {"episode_return": "Return", "episode_cost": "Cost", "multiplier": "Multiplier"}
     for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
         axes.plot(steps, np.array([row[key] for row in rows], float), color=BLUE)
@@ -54,6 +58,29 @@ def learning_curves(rows: Sequence[Mapping[str, Any]], budget: float) -> Figure:
             axes.axhline(budget, color=RED, linestyle="--", label=f"budget {budget:g}")
             axes.set_ylim(bottom=0)
             axes.legend()
+    return figure
+
+
+@chart
+def limit_curves(rows: Sequence[Mapping[str, Any]], budgets: Mapping[str, float]) -> Figure:
+    """The return, and each limit's cost with its multiplier."""
+    lines, steps = len(budgets) // 3 + 1, _thousand_steps(rows)
+    figure = Figure((9, 0.3 + 2.5 * lines))
+    first, *others = (figure.add_subplot(lines, min(len(budgets) + 1, 3), at + 1) for at in range(len(budgets) + 1))
+    first.plot(steps, np.array([row["episode_return"] for row in rows], float), color=BLUE)
+    first.set(title="Return", xlabel="thousand steps")
+    for axes, (name, budget) in zip(others, budgets.items(), strict=True):
+        costs, multipliers = (np.array([x["limits"][name][key] for x in rows], float) for key in ("cost", "multiplier"))
+        right = axes.twinx()
+        drawn = [
+            *axes.plot(steps, costs, color=BLUE, label="cost"),
+            axes.axhline(budget, color=RED, linestyle="--", label="budget", clip_on=False, zorder=3),
+            *right.plot(steps, multipliers, color=GREY, linewidth=1, label="multiplier (right)"),
+        ]
+        axes.set(title=f"{_label(name)}, budget {budget:g}", xlabel="thousand steps", ylim=(0, None))
+        right.set_ylim(bottom=0)
+        right.tick_params(colors=GREY)
+    figure.legend(handles=drawn, loc="outside upper right", ncols=3)
     return figure
 
 

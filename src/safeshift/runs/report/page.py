@@ -10,7 +10,9 @@ import numpy as np
 
 from safeshift.control.controller import policy_of
 from safeshift.core.errors import InputError, read_text
+from safeshift.core.terms import COST
 from safeshift.methods.controllers import InverseController
+from safeshift.runs import wording
 from safeshift.runs.directory import METRICS, Run
 from safeshift.runs.measurements import measurements_of, restarts_of, standing
 from safeshift.runs.meta import MetaRun
@@ -20,9 +22,17 @@ from safeshift.runs.report import charts
 def page_of(run: Run | MetaRun, video: str | None = None) -> str:
     evidence, measurements = run.record.evidence or {}, measurements_of(run.path)
     # Parts of the cost by where they were seen. Each measurement has its own.
-    parts = {f"{each.command} {number}": each.result.cost_parts for number, each in enumerate(measurements, 1)}
+    parts = {
+        f"{each.command} {number}": each.result.cost_parts
+        for number, each in enumerate(measurements, 1)
+        if (cost := each.result.limits.get(COST)) is None or cost.measured
+    }
     labels = {"simulated": "simulated", "logged": "training logs"}
     parts |= {labels[key]: each for key, each in evidence.get("cost_parts", {}).items()}
+    if not (one_cost := wording.is_one_cost(run.record.budgets)):
+        # The limits have tables of their own, which tell an estimate from a measurement.
+        parts = {key: {x: own[x] for x in own if x not in run.record.budgets} for key, own in parts.items()}
+        parts = {key: own for key, own in parts.items() if own}
     template = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -34,6 +44,8 @@ def page_of(run: Run | MetaRun, video: str | None = None) -> str:
         verdict=standing(run.path, "trained"),
         distilled_verdict=standing(run.path, "distilled"),
         restarts=restarts_of(run.path),
+        one_cost=one_cost,
+        wording=wording,
         parts=parts,
         part_names=list(dict.fromkeys(name for each in parts.values() for name in each)),
         charts={"embedding": _embedding_of(run)} if isinstance(run, MetaRun) else _charts_of(run, evidence),
@@ -49,7 +61,10 @@ def _embedding_of(run: MetaRun) -> str:
 def _charts_of(run: Run, evidence: dict[str, Any]) -> dict[str, str]:
     drawn, extras = {}, run.extras
     if rows := [row for row in _metrics(run.path / METRICS) if "steps" in row]:
-        drawn["learning"] = charts.learning_curves(rows, run.record.budget)
+        budgets = run.record.budgets
+        drawn["learning"] = (
+            charts.limit_curves(rows, budgets) if budgets else charts.learning_curves(rows, run.record.budget)
+        )
     if "accuracy" in evidence:
         drawn["joints"] = charts.joint_errors(evidence["accuracy"]["joints"])
     if "visited" in extras:
