@@ -34,12 +34,15 @@ class Benchmark:
     default_gaps: Mapping[str, float] = field(default_factory=dict)
     reads: tuple[str, ...] = ()
     """The controller's sensors. With none, it reads the state."""
+    logged: Mapping[str, int] = field(default_factory=dict)
     record: Callable[[Task, Simulator, int, int], Episodes] = record_logs
 
     def rows(self, simulator: Simulator) -> Rows:
-        """The logs hold the state and the commands."""
+        """The logs hold the state, what else was `logged`, and the commands."""
         layout = layout_of(simulator)
-        return Rows(simulator, layout, layout.groups, {each.name: each.size for each in self.task().commands})
+        return Rows(
+            simulator, layout, {**layout.groups, **self.logged}, {each.name: each.size for each in self.task().commands}
+        )
 
     def logs(self, task: Task, episodes: int = 100, seed: int = 0) -> Episodes:
         return self.record(task, self.real_system(), episodes, seed)
@@ -77,7 +80,13 @@ BENCHMARKS = {
     "ant": Benchmark(robots.ant, MUJOCO_GAPS, behaviour_steps=2_800_000, oracle_return=1227),
     "cheetah-velocity": Benchmark(robots.cheetah_velocity, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=2898),
     "quadruped": Benchmark(
-        quadruped.quadruped, PARAMETER_GAPS, 0, oracle_return=280, reads=quadruped.READS, record=quadruped.record_trot
+        quadruped.quadruped,
+        PARAMETER_GAPS,
+        0,
+        oracle_return=280,
+        reads=quadruped.READS,
+        logged={"actuator_force": 12},
+        record=quadruped.record_trot,
     ),
     "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=19.8, default_gaps={"stretch": 2}),
 }

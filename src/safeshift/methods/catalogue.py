@@ -64,15 +64,15 @@ ONBOARD_REFINER = PPOLagrangian(
     hidden=(128, 128),
     discount=0.98,
     advantage_decay=0.9,
-    rate=(4e-4, 5e-5),
+    rate=(6e-4, 3e-5),
     epochs=3,
     minibatches=6,
     log_std=(-2.4, -3.3),
     value_warmup=12,
-    initial_multiplier=0.03,
+    initial_multiplier=0.05,
     final_fall_price=20,
     multiplier=MultiplierRule(
-        budget_share=0.5, proportional=0, integral=0.3, compounding=50, ceiling=10, allowance_share=0.6, easing=True
+        budget_share=0.5, proportional=0, integral=0.2, compounding=50, ceiling=2, allowance_share=0.6, easing=True
     ),
 )
 ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.05)

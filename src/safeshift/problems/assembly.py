@@ -109,7 +109,13 @@ class Assembled:
     def problem(self) -> Problem:
         task, rng = self.wired_task, generator("inspection", 0)
         task = replace(task, commands=tuple(each.widened() for each in task.commands))
-        if task.commands and self.rows.whole and self.own and self.starts is not None and "start" not in self.own.functions:
+        if (
+            task.commands
+            and self.rows.whole
+            and self.own
+            and self.starts is not None
+            and "start" not in self.own.functions
+        ):
             starts = scattered(self.rows.states(self.starts), rng)
             task = replace(task, start=lambda rng, count: rng.choice(starts, count))
         logs = self.recorded and learnable(self.recorded, task, self.rows, rng)

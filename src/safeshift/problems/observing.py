@@ -23,6 +23,8 @@ from safeshift.sims.layouts import FREE
 
 SPREADS = 4.0
 """A network's actions reach this many standard deviations of the logged ones from their mean."""
+CHANGE_SPREADS = 7.0
+"""The same for a change of action. Noise on it is soon corrected, so it takes more to explore."""
 LEAST_SPAN = 0.002
 """Of an actuator's range, however little the logs move it."""
 SLOW_SERVO = 0.15
@@ -74,11 +76,9 @@ def _acting_as_logged(observer: Onboard, rows: Rows, logs: Episodes | None) -> O
     action, firsts = logs.steps.action, logs.steps.select(logs.first_rows)
     change = np.diff(action, axis=0)[follows[1:]]
     relative = servo & (change.std(axis=0) < SLOW_SERVO * action.std(axis=0))
-    middle, spread = (
-        np.where(relative, 0, action.mean(axis=0)),
-        np.where(relative, change.std(axis=0), action.std(axis=0)),
-    )
-    reach = np.maximum(SPREADS * spread, LEAST_SPAN * (limits.high - limits.low))
+    middle = np.where(relative, 0, action.mean(axis=0))
+    reach = np.where(relative, CHANGE_SPREADS * change.std(axis=0), SPREADS * action.std(axis=0))
+    reach = np.maximum(reach, LEAST_SPAN * (limits.high - limits.low))
     readings = rows.signals(observer.sensors, firsts.state, firsts.action)
     anchored = np.hstack([readings[name] for name in observer.sensors]) @ observer.anchors
     observer = replace(observer, first_lead=np.median(firsts.action - anchored, axis=0))

@@ -18,7 +18,7 @@ from safeshift.problems.observing import observer_for
 from safeshift.problems.rows import Rows
 from safeshift.problems.samples import logged_sample, wandered
 
-RAMP_SPREADS = 0.8
+RAMP_SPREADS = 0.5
 """A limit's pressure sets in this many standard deviations of its value before the threshold."""
 
 

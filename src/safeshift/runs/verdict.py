@@ -141,7 +141,7 @@ def judge(totals: Totals, terms: Terms, measured_on: System, measured: Measured 
         limit=terms.names[tightest],
         limits=limits,
         reliability=terms.reliability,
-        within_every_budget=1 - mean(claims.bad.seen) if all(exact) else None,
+        within_every_budget=1 - mean(claims.bad.seen) if all(exact) and measured.ends else None,
         reliability_lower=1 - claims.bad.upper(),
     )
 

@@ -43,15 +43,17 @@ def quadruped() -> tuple[Task, MujocoSimulator]:
 
 
 def record_trot(task: Task, system: Simulator, episodes: int = 100, seed: int = 0) -> Episodes:
-    """Each row holds the state, as from motion capture, and then the command."""
+    """Each row holds the state, as from motion capture, then the motors' torques and the command."""
     rng = generator("logs", seed)
     rollout, trot, steps = Rollout(task, system, rng), Trot(rng), []
     now = rollout.begin(task.start(rng, episodes))
+    torque = np.zeros_like(now.last_action)
     for _ in range(task.horizon):
         readings = with_noise(system.read(READS, now.state, np.zeros_like(now.last_action)), task.noise, rng)
         action = trot.act({**readings, "velocity": now.commands}).clip(system.actions.low, system.actions.high)
-        step, following, _ = rollout.advance(now, action)
-        rows = np.hstack([now.state, now.commands]), action, np.hstack([following.state, following.commands])
+        step, following, judged = rollout.advance(now, action)
+        before, torque = np.hstack([now.state, torque, now.commands]), judged["actuator_force"]
+        rows = before, action, np.hstack([following.state, torque, following.commands])
         steps.append(Transitions(*rows, *step[3:8]))
         now = following
     # The trot keeps one batch, so robots that have fallen are only dropped here.
