@@ -99,7 +99,6 @@ def test_init_guesses_the_columns_the_period_and_the_horizon(header, columns, tm
         ("task.py", "-np.cos", "1j * np.cos", "reward must be one array of real numbers"),
         ("task.py", "-np.cos", "1e40 * np.cos", "reward is not finite, or is beyond"),
         ("task.py", "\ndef cost", "terminated = lambda s, a, n: n[:, 0] < 9\ndef cost", "true at the first step"),
-        ("arm.xml", 'ctrlrange="-1 1"', 'ctrlrange="-1 1" delay="0.01" nsample="4"', "'elbow' has a delay"),
         ("arm.xml", 'damping="0.05"', 'stiffness="1e7"', "blows up"),
         ("task.py", "-np.cos", "np.nan * np.cos", "reward is not finite"),
         ("task.py", "> 6", "", "over max_step_cost = 1"),

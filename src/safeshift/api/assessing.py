@@ -13,6 +13,7 @@ from safeshift.api.rules import under_rules
 from safeshift.api.runs import with_simulator
 from safeshift.control.controller import Deployed, policy_of
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import visible
 from safeshift.core.layout import Layout
 from safeshift.core.rollout import run_episodes
 from safeshift.core.seeds import generator
@@ -109,7 +110,7 @@ def _of_trained(run: Run, assembled: Assembled) -> Background:
         known,
         model=lambda state, action: model.step(state, action).next_state,
         sound=logs.steps if logs else sound,
-        starts=starts,
+        starts=starts[:, visible(simulator)],
         winding=tuple(index for index in assembled.layout.free_hinges if own is None or index not in own.wrapped),
     )
 

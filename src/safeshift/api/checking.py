@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from safeshift.api.problems import ProblemName, Source
-from safeshift.core.delay import as_applied
+from safeshift.core.delay import delayed_in
 from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
@@ -105,7 +105,7 @@ def check(
     split = Split.of(used, method.held_out_share, rng)
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, budget))))
     grounds = method.ground(assembled.problem, split, rng, journal)
-    unseen = as_applied(unseen or split.reserved, delay := grounds.split.delay)
+    unseen = delayed_in(simulator, unseen or split.reserved, delay := grounds.split.delay)
     errors = velocity_errors(
         {"simulator": simulator, "grounded": corrected(grounds.simulator, grounds.members.training)}, unseen, layout
     )
@@ -117,8 +117,8 @@ def check(
         for row in actuators
         if not row["varies_enough"]
     ]
-    if len(used.steps.state) < FEW_STEPS_PER_ENTRY * simulator.state_size:
-        warnings.append(f"The logs are short for a state of {simulator.state_size} entries. Expect a rough forecast.")
+    if len(used.steps.state) < FEW_STEPS_PER_ENTRY * len(layout.names):
+        warnings.append(f"The logs are short for a state of {len(layout.names)} entries. Expect a rough forecast.")
     if not safe:
         warnings.append("No logged episode is within the budget, so training has no safe behaviour to start from.")
     if delay >= SERIOUS_DELAY:

@@ -78,8 +78,10 @@ def _system(
         if on is not None or not isinstance(given, MujocoSimulator):
             raise InputError("another MJCF model takes the place of `on`, and needs a run that trained in one")
         other = replace(read_mjcf(Path(mjcf), given.control_period), limits=given.actions)
-        if (other.state_size, other.model.nu) != (given.state_size, given.model.nu):
+        if any(other.value(size) != given.value(size) for size in ("nq", "nv", "na", "nu")):
             raise InputError(f"{mjcf} has other joints or actuators than the model of {run.path}")
+        if other.state_size != given.state_size:
+            raise InputError(f"{mjcf} hides other state than the model of {run.path}; give both the same nsample")
         sensed = [
             name for name in (*assembled.task.needs, *assembled.wired_task.observer.reads) if name in given.sources
         ]

@@ -9,9 +9,11 @@ import numpy as np
 from safeshift.control.features import Features
 from safeshift.control.kinematics import Chain
 from safeshift.core.episodes import Episodes
+from safeshift.core.hidden import visible
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Array, Servos, Simulator
 from safeshift.core.signals import WHOLE_STATE, Signals
+from safeshift.core.views import View
 
 HISTORY = 3
 """Earlier readings, beside the present one. They stand in for velocities, delays and contacts that no sensor gives."""
@@ -117,5 +119,8 @@ def with_state_shown(problem: Problem) -> Problem:
         np.hstack([seen[:, :shown], state, seen[:, shown:]], dtype=np.float32)
         for seen, state in ((steps.observation, steps.state), (steps.next_observation, steps.next_state))
     )
-    task = replace(problem.task, observer=replace(observer, state_size=problem.simulator.state_size))
+    # The teacher steps the simulator from the whole state, but its network is spared the hidden entries.
+    size = problem.simulator.state_size
+    view = View(tuple(range(shown + visible(problem.simulator).stop, shown + size)))
+    task = replace(problem.task, observer=replace(observer, state_size=size), policy_view=view)
     return replace(problem, task=task, logs=Episodes(steps._replace(observed=observed, next_observed=next_observed)))

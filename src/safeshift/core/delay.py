@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from safeshift.core.episodes import Episodes
+from safeshift.core.hidden import with_actions
+from safeshift.core.protocols import Simulator
 
 
 def lag_weights(delay: float) -> np.ndarray:
@@ -17,6 +19,11 @@ def as_applied(logs: Episodes, delay: float) -> Episodes:
     rows, clocks, weights = np.arange(len(logs.steps.action)), logs.clocks, lag_weights(delay)
     sent = [logs.steps.action[rows - np.minimum(lag, clocks)] for lag in range(len(weights))]
     return Episodes(logs.steps._replace(action=np.tensordot(weights, sent, 1)))
+
+
+def delayed_in(simulator: Simulator, logs: Episodes, delay: float) -> Episodes:
+    """`as_applied`, with the hidden entries to match, for a delay beyond the model's own."""
+    return with_actions(simulator, logs, as_applied(logs, delay).steps.action) if delay else logs
 
 
 def none_pending(delay: float, episodes: int, action_size: int) -> np.ndarray:

@@ -30,6 +30,8 @@ class View:
     """Entries that mean the same a full turn later. They are seen as a sine and a cosine."""
     quaternions: tuple[int, ...] = ()
     """Where each begins. It is seen as the products of its entries, which are the same for its negative."""
+    hidden: int = 0
+    """How many entries at the end are no physics. They are not seen, have no change, and are never moved."""
 
     @cached_property
     def factors(self) -> np.ndarray:
@@ -49,6 +51,7 @@ class View:
         """Those of `lifted` that are seen."""
         seen = np.ones(state_size + 2 * len(self.angles) + self.factors.shape[1], bool)
         seen[[*self.ignore, *self.angles, *self.factors.ravel()]] = False
+        seen[state_size - self.hidden : state_size] = False
         return np.flatnonzero(seen).astype(np.int32)
 
     def __call__(self, state: np.ndarray) -> np.ndarray:
@@ -56,13 +59,14 @@ class View:
 
     def change(self, state: np.ndarray, later: np.ndarray) -> np.ndarray:
         """`later` less `state`. A quaternion's change is a turn in the body's own frame."""
-        change = later - state
+        change = (later - state)[..., : state.shape[-1] - self.hidden]
         for entries in self._quaternion_entries:
             change[..., entries] = turn_between(state[..., entries], later[..., entries]) - NO_TURN
         return change
 
     def moved(self, state: np.ndarray, change: np.ndarray) -> np.ndarray:
-        later = state + change
+        later = state.copy()
+        later[..., : state.shape[-1] - self.hidden] += change
         for entries in self._quaternion_entries:
             turned = quaternion_product(state[..., entries], NO_TURN + change[..., entries])
             later[..., entries] = turned / np.linalg.norm(turned, axis=-1, keepdims=True)

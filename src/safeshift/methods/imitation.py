@@ -10,6 +10,7 @@ from safeshift.core.observation import Observer
 from safeshift.core.protocols import ActionRange, Controller, Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
+from safeshift.core.views import PLAIN
 from safeshift.methods.controllers import PolicyController
 from safeshift.models.regression import Regression, Rows
 from safeshift.nets.mlp import Activation, Ensemble
@@ -65,7 +66,7 @@ class Distillation:
         """The student's `observer` may show it only the first part of what the task's shows the teacher."""
         observer, taught = observer or task.observer, task.observer.size(world)
         actions, shown, logged = observer.action_range(world), observer.size(world), logs.steps.observation[:, :taught]
-        scaler = Scaler.fit(logged[:, :shown], task.policy_view)
+        scaler = Scaler.fit(logged[:, :shown], task.policy_view if shown == taught else PLAIN)
         regression = Regression(1, self.hidden, self.activation, max_updates=self.updates, outlier_threshold=0.1)
         # The real system may reach logged states that no simulated episode does.
         seen = rng.permutation(logged)[: self.episodes * task.horizon // 2]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.episodes import Episodes
+from safeshift.core.hidden import visible
 from safeshift.core.protocols import Simulator
 
 AHEAD = 5
@@ -25,8 +26,8 @@ def drift(simulator: Simulator, logs: Episodes) -> float:
     moved = np.abs(logged - state).mean(axis=0)
     for step in range(ahead):
         state = simulator.step(state, steps.action[starts + step]).next_state
-    moving = moved > 1e-9
-    return float(np.mean(np.abs(state - logged).mean(axis=0)[moving] / moved[moving])) if moving.any() else 0.0
+    moving = np.flatnonzero(moved[visible(simulator)] > 1e-9)
+    return float(np.mean(np.abs(state - logged).mean(axis=0)[moving] / moved[moving])) if len(moving) else 0.0
 
 
 class Noise(NamedTuple):
@@ -45,6 +46,7 @@ def leftover_noise(simulator: Simulator, logs: Episodes) -> Noise:
     """
     steps = logs.steps.select(slice(MOST_STEPS))
     error = steps.next_state - simulator.step(steps.state, steps.action).next_state
+    error[:, visible(simulator).stop :] = 0  # so hidden entries get no noise, and no filter moves them
     flipped = (error[:-1] * error[1:] < 0)[~steps.ended[:-1]]
     flips = flipped.sum(axis=0) / max(len(flipped), 1)
     # Sheppard's formula gives a Gaussian pair's correlation from how often their signs differ.

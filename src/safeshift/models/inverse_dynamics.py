@@ -31,10 +31,11 @@ class InverseDynamics:
     actions: ActionRange
     angles: tuple[int, ...] = ()
     quaternions: tuple[int, ...] = ()
+    hidden: int = 0
 
     @cached_property
     def view(self) -> View:
-        return View(self.ignore, self.angles, self.quaternions)
+        return View(self.ignore, self.angles, self.quaternions, self.hidden)
 
     @staticmethod
     def fit(
@@ -55,7 +56,7 @@ class InverseDynamics:
         real = fit_to(steps.next_state)
         simulated = fit_to(simulator.step(steps.state, steps.action).next_state).regressor if twin else None
         inverse = InverseDynamics(
-            real.regressor, simulated, view.ignore, simulator.actions, view.angles, view.quaternions
+            real.regressor, simulated, view.ignore, simulator.actions, view.angles, view.quaternions, view.hidden
         )
         return inverse, real.held_out_error
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from safeshift.core.delay import lag_weights
+from safeshift.core.delay import as_applied, lag_weights
 from safeshift.core.episodes import Episodes
+from safeshift.core.hidden import with_actions
 from safeshift.core.protocols import Simulator
 from safeshift.sims.layouts import layout_of
 
@@ -26,11 +27,13 @@ def action_delay(simulator: Simulator, logs: Episodes) -> float:
     state = steps.state[rows]
 
     def change_under(action: np.ndarray) -> np.ndarray:
-        return (simulator.step(state, action).next_state - state)[:, entries]
+        """A model's own delay holds the earlier of these actions too."""
+        before = with_actions(simulator, logs, action).steps.state[rows]
+        return (simulator.step(before, action[rows]).next_state - state)[:, entries]
 
     usual = simulator.actions.to_unit(steps.state, steps.action).mean(axis=0)
-    passive = change_under(simulator.actions.to_physical(state, np.broadcast_to(usual, steps.action[rows].shape)))
-    effects = np.stack([change_under(steps.action[rows - lag]) - passive for lag in range(LONGEST_DELAY + 1)])
+    passive = change_under(simulator.actions.to_physical(steps.state, np.broadcast_to(usual, steps.action.shape)))
+    effects = np.stack([change_under(as_applied(logs, lag).steps.action) - passive for lag in range(LONGEST_DELAY + 1)])
     logged, velocity = (steps.next_state[rows] - state)[:, entries], state[:, entries]
 
     def error_with(delay: float) -> float:

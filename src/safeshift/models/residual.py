@@ -55,4 +55,5 @@ def fit_judge(
     held_out = held_out_rows(logs, rng)
     fit = fit_residual(simulator, logs.steps, held_out, view, settings, rng)
     corrected = CorrectedSimulator(simulator, fit.regressor, view)
-    return Estimate(corrected, noise_share * fit.held_out_error, Episodes(logs.to_hold_out().steps.select(held_out)))
+    noise = np.pad(noise_share * fit.held_out_error, (0, view.hidden))
+    return Estimate(corrected, noise, Episodes(logs.to_hold_out().steps.select(held_out)))

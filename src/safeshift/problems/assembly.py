@@ -13,6 +13,7 @@ from safeshift.control.controller import Deployed, OnboardController, policy_of
 from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import hidden_size
 from safeshift.core.layout import Layout
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Controller, Simulator
@@ -27,6 +28,7 @@ from safeshift.data.scoring import Logged, as_episodes, scored, with_needs, with
 from safeshift.problems import symmetry
 from safeshift.problems.definition import Definition
 from safeshift.problems.rows import Rows
+from safeshift.problems.samples import without_past
 from safeshift.problems.signals import commands_for, reads_for, rows_for
 from safeshift.problems.simulators import actuator_limits, layout_for, limited, near, simulator_for, with_servos
 from safeshift.problems.spec import ProblemSpec
@@ -173,6 +175,8 @@ def assemble(
     rows = rows_for(definition, simulator, layout, files)
     if earlier:
         rows = _as_earlier(definition, rows, earlier, bool(files))
+    if rows.lacks_act:
+        rows = replace(rows, simulator=(simulator := rows.instruments.logged_without_act()))
     logs = _read(definition, rows, files, earlier)
     recorded, notes = logs.recorded, logs.notes
     commands, reads = commands_for(definition, rows, recorded), reads_for(definition, rows, recorded is not None)
@@ -188,6 +192,7 @@ def assemble(
             "give it a ctrlrange in the model, or give action_low and action_high"
         )
     notes += solver_notes(simulator)
+    notes += ["The logs lack act, so it was found by replaying their actions through the model."] * rows.lacks_act
     if isinstance(simulator, SettableEnv) and recorded is not None and "reward" not in definition.functions:
         notes.append("With no task module, each step is scored by the environment's own step from the same state.")
 
@@ -197,6 +202,8 @@ def assemble(
     if recorded is not None and rows.whole:
         steps = recorded.steps._replace(state=rows.states(recorded.steps.state))
         steps = steps._replace(next_state=rows.states(steps.next_state))
+    if hidden_size(simulator):
+        steps = without_past(steps, layout)
     policy, dynamics = _views(definition, task, simulator, layout, steps, rng)
     if policy.ignore and not isinstance(simulator, EpisodicEnv) and not reads:
         notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from safeshift.core.hidden import at_start, hidden_size, replayed, visible
 from safeshift.core.layout import Layout, numbered
 from safeshift.core.limits import Cost
 from safeshift.core.protocols import Simulator, Step
 from safeshift.core.seeds import generator
 from safeshift.core.signals import ACTION_SIGNALS, Inputs, Signals, TaskFunction, needs_of, split
 from safeshift.core.task import Task
+from safeshift.problems.tracing import unread_by
 from safeshift.sims.instruments import Instruments, instruments_of
 from safeshift.sims.worlds import Wrapper
+
+TRIAL_STEPS = 256
 
 
 class Measured(NamedTuple):
@@ -51,8 +55,14 @@ class Rows:
 
     @cached_property
     def whole(self) -> bool:
-        """Whether a row begins with the whole state."""
-        size = len(self.state_layout.names)
+        """Whether a row begins with the whole state, but for what a replay of the actions gives."""
+        return self._begins_with(self.state_layout.velocities.stop)
+
+    @cached_property
+    def lacks_act(self) -> bool:
+        return self.whole and not self._begins_with(len(self.state_layout.names))
+
+    def _begins_with(self, size: int) -> bool:
         return np.array_equal(self.entries[:size], np.arange(size))
 
     @cached_property
@@ -74,31 +84,58 @@ class Rows:
         return self.measured.union(self.instruments.sizes if self.whole else ())
 
     def states(self, rows: np.ndarray) -> np.ndarray:
-        """What a row does not hold is as in the model's first keyframe."""
-        if self.whole:
-            return (
-                rows if len(self.layout.names) == len(self.state_layout.names) else rows[:, : self.simulator.state_size]
-            )
-        return self.instruments.states_from(split(rows, self.sensors))
+        """What a row does not hold is as in the model's first keyframe, and what is hidden as at an episode's start."""
+        size = len(self.state_layout.names)
+        if self.whole and not self.lacks_act:
+            return at_start(self.simulator, rows if len(self.layout.names) == size else rows[:, :size])
+        return at_start(self.simulator, self.instruments.states_from(split(rows, self.sensors)))
+
+    def states_along(self, rows: np.ndarray, action: np.ndarray, next_rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Before and after each step. What is hidden carries on wherever a step begins at the end of the last."""
+        state, next_state = self.states(rows), self.states(next_rows)
+        if not (self.whole and hidden_size(self.simulator)):
+            return state, next_state
+        follows = (rows == np.roll(next_rows, 1, axis=0))[:, : len(self.entries)].all(axis=1)
+        follows[:1] = False
+        return replayed(self.simulator, state, action, next_state, follows)
 
     def of(self, state: np.ndarray, action: np.ndarray, simulator: Simulator | None = None) -> np.ndarray:
         """Rows for these states, without commands."""
         if self.sensors.keys() == self.state_layout.groups.keys():
-            return state
+            return state[:, visible(self.simulator)]
         signals = (simulator or self.simulator).read(self.sensors, state, action)
         return np.hstack([signals[name] for name in self.sensors])
 
-    def signals(self, names: Collection[str], rows: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
-        """Logged ones as they were logged, and the others by the model. Commands that were not logged are left out."""
+    def computed(self, names: Collection[str]) -> list[str]:
+        """Those that only the model can give."""
+        return [name for name in names if name not in self.layout.groups and name in self.instruments.sizes]
+
+    def signals(
+        self, names: Collection[str], rows: np.ndarray, action: np.ndarray, states: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """Logged ones as they were logged, and the others by the model. Commands that were not logged are left out.
+
+        Without the rows' `states`, the model reads each as if it had no past.
+        """
         logged = split(rows, self.layout.groups)
-        computed = [name for name in names if name not in logged and name in self.instruments.sizes]
-        return (self.simulator.read(computed, self.states(rows), action) if computed else {}) | logged
+        if not (computed := self.computed(names)):
+            return logged
+        return self.simulator.read(computed, self.states(rows) if states is None else states, action) | logged
 
     def can_call(self, function: TaskFunction, further: Collection[str] = (), exactly: bool = False) -> bool:
         needs = needs_of(function)
-        return (self.whole or not needs.step) and {*needs.signals, *further} <= (
-            self.measured if exactly else self.known
-        )
+        if not {*needs.signals, *further} <= (self.measured if exactly else self.known):
+            return False
+        return not needs.step or (self.whole and not (exactly and self.lacks_act and self._may_read_act(function)))
+
+    def _may_read_act(self, function: TaskFunction) -> bool:
+        """A replayed activation is the model's, so a function that reads one is not measured."""
+        rng, layout, count = generator("inspection", 0), self.state_layout, self.simulator.actions.size
+        sizes = {**self.instruments.sizes, **self.commands, **dict.fromkeys(ACTION_SIGNALS, count)}
+        signals = {name: rng.normal(size=(TRIAL_STEPS, size)) for name, size in sizes.items()}
+        state, next_state = rng.normal(size=(2, TRIAL_STEPS, len(layout.names)))
+        act = set(range(layout.velocities.stop, len(layout.names)))
+        return act != unread_by(function, act, state, signals["action"], next_state, signals, spares_changes=False)
 
     def task(self, task: Task) -> LoggedTask:
         """What the rows cannot show earns nothing, costs nothing and ends nothing."""
@@ -140,12 +177,18 @@ class LoggedTask(Task):
     def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
         rows = self.rows
         commands = split(state[:, len(rows.entries) :], rows.commands)
-        known = {**rows.signals(self.needs, next_state, action), **commands, **(signals or {})}
-        return super().inputs(rows.states(state), action, rows.states(next_state), known)
+        if rows.lacks_act or rows.computed(self.needs):
+            before, after = rows.states_along(state, action, next_state)
+        else:  # nothing reads what a replay would give
+            before, after = rows.states(state), rows.states(next_state)
+        known = {**rows.signals(self.needs, next_state, action, after), **commands, **(signals or {})}
+        return super().inputs(before, action, after, known)
 
 
 @dataclass(frozen=True, eq=False)
 class _RowSimulator(Wrapper):
+    """A row has no past, so each step is as at an episode's start."""
+
     rows: Rows
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:

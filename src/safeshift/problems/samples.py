@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from safeshift.core.episodes import Episodes, Transitions
+from safeshift.core.hidden import hidden_size
+from safeshift.core.layout import Layout
 from safeshift.core.rollout import moves_of
 from safeshift.core.signals import Inputs
 from safeshift.core.task import Task
@@ -14,6 +16,12 @@ from safeshift.problems.rows import Rows
 
 EPISODES, STEPS, LOGGED_STEPS = 32, 40, 4000
 NOISE = 0.1
+
+
+def without_past(steps: Transitions, layout: Layout) -> Transitions:
+    """With the physics alone. A late sensor then reads the state itself, and shows what a change of that does."""
+    size = len(layout.names)
+    return steps._replace(state=steps.state[:, :size], next_state=steps.next_state[:, :size])
 
 
 def wandered(task: Task, rows: Rows, names: Sequence[str], rng: np.random.Generator) -> Inputs:
@@ -27,6 +35,8 @@ def wandered(task: Task, rows: Rows, names: Sequence[str], rng: np.random.Genera
     moves = [move for _, move in moves_of(task, simulator, wander, task.start(rng, EPISODES))]
     steps = Transitions.join([move.step for move in moves])
     signals = {name: np.concatenate([move.readings[name] for move in moves]) for name in moves[0].readings}
+    if hidden_size(simulator):
+        steps, names = without_past(steps, rows.state_layout), [*names, *rows.instruments.sizes.keys() & task.needs]
     signals |= simulator.read([*names, *rows.state_layout.groups], steps.next_state, steps.action)
     return task.inputs(*steps[:3], signals)
 

@@ -8,6 +8,7 @@ import numpy as np
 from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import hidden_size
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import Simulator
 from safeshift.core.seeds import generator
@@ -43,7 +44,7 @@ def rows_for(definition: Definition, simulator: Simulator, layout: Layout, files
     }
     named = [name for name in columns.signals if name in sizes]
     header = None
-    if files and is_table(files[0]) and (wanted or spec.commands or set(named) - set(layout.groups)):
+    if files and is_table(files[0]) and (wanted or spec.commands or "act" in sizes or set(named) - set(layout.groups)):
         header = set(map(folded, column_names(files[0])))
 
     def in_header(name: str, size: int) -> bool:
@@ -92,7 +93,7 @@ def reads_for(definition: Definition, rows: Rows, has_logs: bool) -> list[str]:
     spec, sizes = definition.spec, rows.instruments.sizes
     if spec.controller is None:
         if rows.whole:
-            return rows.instruments.state_parts(rows.sensors) if spec.commands else []
+            return rows.instruments.state_parts(rows.sensors) if spec.commands or hidden_size(rows.simulator) else []
         return [name for name in rows.sensors if name != "actuator_force"]
     # It always has these.
     reads = [name for name in dict.fromkeys(spec.controller.reads) if name not in (*spec.commands, "last_action")]

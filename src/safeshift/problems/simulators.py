@@ -6,6 +6,7 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError, blamed
+from safeshift.core.hidden import visible
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Servos, Simulator
 from safeshift.data.files import user_path
@@ -42,10 +43,8 @@ def simulator_for(definition: Definition) -> Simulator:
             raise InputError(f"{definition.origin}: a step function needs state_size, action_low and action_high")
         count = max(len(spec.action_low), len(definition.spec.logs.columns.action or ()))
         simulator = FunctionSimulator(size, ActionRange(np.zeros(count), np.zeros(count)), functions["step"])
-    if simulator.state_size > MOST_STATE_SIZE:
-        raise InputError(
-            f"{definition.origin}: the state has {simulator.state_size} entries; the limit is {MOST_STATE_SIZE}"
-        )
+    if (size := visible(simulator).stop) > MOST_STATE_SIZE:
+        raise InputError(f"{definition.origin}: the state has {size} entries; the limit is {MOST_STATE_SIZE}")
     return limited(simulator, _hard_limits(definition, actuator_limits(simulator)))
 
 

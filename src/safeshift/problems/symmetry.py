@@ -5,6 +5,7 @@ import numpy as np
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import at_start
 from safeshift.core.layout import Layout
 from safeshift.core.limits import Threshold
 from safeshift.core.protocols import Simulator
@@ -24,13 +25,19 @@ def dynamics_view(simulator: Simulator, layout: Layout, steps: Transitions, rng:
     if not isinstance(simulator, MujocoSimulator):
         return View((), layout.free_hinges, tuple(layout.quaternions))
     steps = steps.select(rng.integers(len(steps.state), size=MOTION_TRIALS))
-    usual, ignore = simulator.step(steps.state, steps.action).next_state, []
+
+    def following(state: np.ndarray) -> np.ndarray:
+        return simulator.step(at_start(simulator, state), steps.action).next_state[:, : state.shape[1]]
+
+    usual, ignore = following(steps.state), []
     for entry in level_positions(simulator.model):
         shift = _shifts(steps.state, [entry], rng)
-        error = np.abs(simulator.step(steps.state + shift, steps.action).next_state - shift - usual)
+        error = np.abs(following(steps.state + shift) - shift - usual)
         if (error <= 1e-3 * steps.usual_change() + 1e-7).all():
             ignore.append(entry)
-    return View(tuple(ignore), tuple(repeating_angles(simulator.model)), tuple(layout.quaternions))
+    return View(
+        tuple(ignore), tuple(repeating_angles(simulator.model)), tuple(layout.quaternions), simulator.hidden_size
+    )
 
 
 def policy_view(task: Task, simulator: Simulator, dynamics: View, steps: Transitions, rng: np.random.Generator) -> View:

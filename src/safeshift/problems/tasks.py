@@ -8,6 +8,7 @@ import numpy as np
 
 from safeshift.core.commands import Command
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import at_start
 from safeshift.core.limits import Cost, Limit, Threshold
 from safeshift.core.protocols import as_numbers
 from safeshift.core.signals import ACTION_SIGNALS, TaskFunction, needs_of
@@ -82,6 +83,10 @@ def _as_logged(function: TaskFunction, rows: Rows, wrapped: Mapping[int, float])
     if not wrapped and size == rows.simulator.state_size:
         return function
 
+    @wraps(function)
+    def on_physics(*step: np.ndarray, **signals: np.ndarray) -> Any:
+        return function(*((step[0][:, :size], step[1], step[2][:, :size]) if step else ()), **signals)
+
     def turns(state: np.ndarray) -> np.ndarray:
         shift = np.zeros((len(state), size))
         shift[:, entries] = 2 * np.pi * np.round((state[:, entries] - middles) / (2 * np.pi))
@@ -101,7 +106,7 @@ def _as_logged(function: TaskFunction, rows: Rows, wrapped: Mapping[int, float])
         shift = turns(next_state)
         return function(state[:, :size] - shift, action, next_state[:, :size] - shift, **signals)
 
-    return as_logged
+    return as_logged if wrapped else on_physics
 
 
 def _column_of(scores: Callable[..., np.ndarray], column: int) -> Callable[..., np.ndarray]:
@@ -115,11 +120,11 @@ def _starts(definition: Definition, rows: Rows, logged: np.ndarray | None) -> St
     def own(rng: np.random.Generator, count: int) -> np.ndarray:
         state, shape = (
             as_numbers("what start returns", definition.functions["start"](rng, count)),
-            (count, simulator.state_size),
+            (count, len(rows.state_layout.names)),
         )
         if state.shape != shape or not np.isfinite(state).all():
             raise InputError(f"start(rng, {count}) must return finite states of shape {shape}, not {state.shape}")
-        return state
+        return at_start(simulator, state)
 
     if isinstance(simulator, EpisodicEnv):
         if "start" in definition.functions:
@@ -128,7 +133,7 @@ def _starts(definition: Definition, rows: Rows, logged: np.ndarray | None) -> St
     if "start" in definition.functions:
         return own
     if keyframe is not None and (logged is None or not rows.whole):
-        return lambda rng, count: np.tile(keyframe, (count, 1))
+        return lambda rng, count: at_start(simulator, np.tile(keyframe, (count, 1)))
     if logged is not None:
         return lambda rng, count: rows.states(rng.choice(logged, count))
     if isinstance(simulator, SettableEnv):

@@ -20,6 +20,7 @@ class _Traced(NDArrayOperatorsMixin):
     entries: np.ndarray
     """The entry of the state that each value comes from."""
     unread: set[int]
+    spares_changes: bool = True
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         self.unread.difference_update(np.unique(self.entries).tolist())
@@ -35,9 +36,12 @@ class _Traced(NDArrayOperatorsMixin):
         if any(isinstance(each, _Traced) for each in options.get("out", ())):
             return NotImplemented
         entries = [each.entries for each in inputs if isinstance(each, _Traced)]
-        if (ufunc, method, len(entries)) == (np.subtract, "__call__", 2) and np.array_equal(*entries):
+        if (ufunc, method, len(entries)) == (np.subtract, "__call__", 2) and self._is_spared(*entries):
             return ufunc(*(each.values for each in inputs), **options)
         return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, _Traced) else x for x in inputs), **options)
+
+    def _is_spared(self, entries: np.ndarray, others: np.ndarray) -> bool:
+        return self.spares_changes and np.array_equal(entries, others)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -58,10 +62,12 @@ def unread_by(
     next_state: np.ndarray,
     signals: Signals | None = None,
     varying: Signals | None = None,
+    spares_changes: bool = True,
 ) -> set[int]:
     """Those of `entries` that `function` uses at most for their change in a step. Empty if it cannot be followed.
 
     It is empty too if the function reads a column of its `signals` that `varying` marks as changing with them.
+    Unless it `spares_changes`, a change counts as a use too.
     """
     labels, first = {}, state.shape[1]
     for name, marks in (varying or {}).items():
@@ -70,7 +76,7 @@ def unread_by(
     unread = {*entries, *watched}
 
     def traced(values: np.ndarray, columns: np.ndarray) -> Any:
-        return _Traced(values, np.broadcast_to(columns, values.shape), unread)
+        return _Traced(values, np.broadcast_to(columns, values.shape), unread, spares_changes)
 
     given = {name: traced(x, labels[name]) if name in labels else x for name, x in (signals or {}).items()}
     before, after = (traced(each, np.arange(state.shape[1])) for each in (state, next_state))

@@ -82,15 +82,16 @@ def learnable(logs: Episodes, task: Task, rows: Rows, rng: np.random.Generator) 
     pressure = None
     if any(isinstance(limit, Threshold) for limit in task.limits):
         pressure = scored(steps, rows.task(task.with_margins()), keep_pressure=True).pressure
-    own = Transitions(rows.states(steps.state), steps.action, rows.states(steps.next_state), *steps[3:8], pressure)
+    state, next_state = rows.states_along(*steps[:3])
+    own = Transitions(state, steps.action, next_state, *steps[3:8], pressure)
     if not isinstance(observer, Onboard):
         return Episodes(own)
     # Any value will do for a command that the logged controller did not have.
     drawn = {each.name: np.repeat(each.draw(rng, len(logs)), logs.lengths, axis=0) for each in task.commands}
     names, follows = (*observer.sensors, *observer.critic_reads), logs.clocks > 0
     earlier_action = np.where(follows[:, None], np.roll(steps.action, 1, axis=0), steps.action)
-    now = drawn | rows.signals(names, steps.state, earlier_action)
-    then = drawn | rows.signals(names, steps.next_state, steps.action)
+    now = drawn | rows.signals(names, steps.state, earlier_action, state)
+    then = drawn | rows.signals(names, steps.next_state, steps.action, next_state)
     seen = observer.replayed(now, steps.action, follows)
     next_seen = observer.observe(then, observer.remember(seen, steps.action))
     observed, next_observed = (

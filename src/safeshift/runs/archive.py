@@ -100,8 +100,10 @@ _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 
 
 def _upgraded(kind: str, entries: dict[str, Any]) -> dict[str, Any]:
-    """Run format 1 had one limit."""
+    """Run format 1 had one limit, and no hidden state."""
     match kind, entries:
+        case "mujoco_simulator", _:
+            return {"carries_hidden": False} | entries
         case "transitions", {"cost": cost, **rest}:
             return rest | {"limit_costs": cost[:, None]}
         case "terms", {"budget": budget, "max_step_cost": largest, **rest}:

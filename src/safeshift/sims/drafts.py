@@ -23,5 +23,6 @@ def drafts_of(simulator: Simulator) -> list[MujocoSimulator]:
         return []
     substeps = simulator.substeps
     evaluations = substeps * (4 if simulator.model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1)
-    counts = sorted({-(-substeps // 2), substeps, 2 * substeps})
+    # A history holds one sample for each substep, so another timestep would change its delay.
+    counts = [substeps] if simulator.hides_state else sorted({-(-substeps // 2), substeps, 2 * substeps})
     return [with_euler(simulator, count) for count in counts if count < evaluations]

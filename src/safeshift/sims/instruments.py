@@ -12,7 +12,7 @@ from safeshift.core.layout import Layout, numbered
 from safeshift.core.protocols import Simulator
 from safeshift.core.signals import WHOLE_STATE, Signals
 from safeshift.core.views import quaternion_product, turn_between
-from safeshift.sims.layouts import FREE, servo_anchors
+from safeshift.sims.layouts import FREE, servo_activations, servo_anchors
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.signals import ACCELERATION, Source, sensors_of
 
@@ -70,6 +70,10 @@ class Instruments:
         """The state of the model's first one."""
         return None
 
+    def logged_without_act(self) -> Simulator:
+        """The simulator for logs that hold all of the state but its activations."""
+        return self.simulator
+
     def states_from(self, signals: Signals) -> np.ndarray:
         return signals[WHOLE_STATE]
 
@@ -114,6 +118,9 @@ class MujocoInstruments(Instruments):
         model = self.simulator.model
         return np.r_[model.key_qpos[0], model.key_qvel[0], model.key_act[0]] if model.nkey else None
 
+    def logged_without_act(self) -> Simulator:
+        return replace(self.simulator, act_is_logged=False)
+
     def states_from(self, signals: Signals) -> np.ndarray:
         """Encoders give their joints, and an IMU the attitude and the spin of a floating base that it is fixed to."""
         model, values = self.simulator.model, np.hstack(list(signals.values()))
@@ -130,6 +137,9 @@ class MujocoInstruments(Instruments):
                     spins[:, velocity : velocity + 3] = np.eye(3)
                     state[:, velocity : velocity + 3] = signals[name] @ self._read(name, spins).T
         state[:, entries[entries >= 0]] = values[:, entries >= 0]
+        for entry, (position, factor) in self._servo_activations.items():
+            if entry not in entries:  # so that the servo holds its joint where it is
+                state[:, entry] = factor * state[:, position]
         return state
 
     def following_from(self, names: Collection[str], rng: np.random.Generator) -> list[str]:
@@ -137,13 +147,19 @@ class MujocoInstruments(Instruments):
         state = self._rest + rng.normal(0, 0.3, (TRIAL_STATES, len(self._rest)))
         for at in self.state_layout.quaternions:
             state[:, at : at + 4] /= np.linalg.norm(state[:, at : at + 4], axis=1, keepdims=True)
-        kinematic = [name for name, source in self.sources.items() if source.stage < ACCELERATION]
+        kinematic = [name for name, source in self.sources.items() if source.stage < ACCELERATION and not source.late]
+        if not (names := [name for name in names if not self.sources[name].late]):
+            return []
         idle = np.zeros((TRIAL_STATES, self.simulator.model.nu))
         true = self.simulator.read({*names, *kinematic}, state, idle)
         found = self.simulator.read(kinematic, guess := self.states_from({name: true[name] for name in names}), idle)
         # One that gives the same in every trial, as a rangefinder that sees nothing does, has shown nothing.
         whole = np.allclose(guess, state)
         return [x for x in kinematic if np.allclose(found[x], true[x]) and (whole or np.ptp(true[x], axis=0).any())]
+
+    @cached_property
+    def _servo_activations(self) -> dict[int, tuple[int, float]]:
+        return servo_activations(self.simulator.model)
 
     @cached_property
     def _rest(self) -> np.ndarray:

@@ -70,6 +70,19 @@ def servo_anchors(model: mujoco.MjModel) -> np.ndarray:
     return anchors
 
 
+def servo_activations(model: mujoco.MjModel) -> dict[int, tuple[int, float]]:
+    """For the entry of each servo's filtered or integrated target: its joint's, and the factor that gives no force."""
+    kinds = [int(getattr(mujoco.mjtDyn, f"mjDYN_{name}")) for name in ("INTEGRATOR", "FILTER", "FILTEREXACT")]
+    gain, stiffness, found = model.actuator_gainprm[:, 0], -model.actuator_biasprm[:, 1], {}
+    servos = np.isin(model.actuator_dyntype, kinds) & (model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE))
+    servos &= (model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)) & (gain * stiffness != 0)
+    for servo in np.flatnonzero(servos):
+        if model.jnt_type[joint := model.actuator_trnid[servo, 0]] in (HINGE, SLIDE):
+            entry = model.nq + model.nv + model.actuator_actadr[servo] + model.actuator_actnum[servo] - 1
+            found[entry] = model.jnt_qposadr[joint], model.actuator_gear[servo, 0] * stiffness[servo] / gain[servo]
+    return found
+
+
 def repeating_angles(model: mujoco.MjModel) -> list[int]:
     """The entries of hinges whose full turns no stop, spring, actuator, tendon or gear counts.
 

@@ -12,6 +12,7 @@ from mujoco.batch import Batch
 
 from safeshift.core.errors import InputError, read_text
 from safeshift.core.protocols import Simulator
+from safeshift.sims.hidden import samples_needed
 from safeshift.sims.model_files import files_named_by
 from safeshift.sims.mujoco import Assets, MujocoSimulator
 
@@ -31,13 +32,18 @@ def read_mjcf(path: Path, control_period: float | None = None) -> MujocoSimulato
         raise InputError(message if message.startswith(str(path)) else f"{path}: {message}") from error
     if model.opt.enableflags & SLEEP:  # whether a body sleeps is no part of a state
         simulator = simulator.overriding({"opt.enableflags": np.array([model.opt.enableflags & ~SLEEP])})
-    _require_plain(path, simulator.model)
+    _require_supported(path, simulator.model)
     simulator = _solved_fully(simulator)
     if control_period is None:
         return simulator
     substeps = math.ceil(control_period / model.opt.timestep * (1 - 1e-7))
     if not math.isclose(substeps * model.opt.timestep, control_period):
         simulator = simulator.overriding({"opt.timestep": np.array([control_period / substeps])})
+        for part, count in samples_needed(simulator.model).items():
+            raise InputError(
+                f"{path}: {part} needs an nsample of {count} to hold its delay, since the timestep is shortened "
+                f"to {control_period / substeps:.4g} to divide the control period"
+            )
     return replace(simulator, substeps=substeps)
 
 
@@ -90,24 +96,17 @@ def _require_small(size: int) -> None:
         raise InputError(f"its meshes and textures are over the limit of {MOST_BYTES // 10**6} MB")
 
 
-def _require_plain(path: Path, model: mujoco.MjModel) -> None:
-    """Each step starts from qpos, qvel and act alone, so whatever else a model remembers would be lost."""
+def _require_supported(path: Path, model: mujoco.MjModel) -> None:
     if not model.nu:
         raise InputError(f"{path} has no actuator")
     for index in range(model.nactuator):
         name = mujoco.mj_id2name(model, mujoco.mjtObj.mjOBJ_ACTUATOR, index) or str(index)
         if (model.actuator_ctrlnum[index], model.actuator_outnum[index]) != (1, 1):
             raise InputError(f"{path}: actuator {name!r} must have one input and one output")
-        if model.actuator_delay[index]:
-            raise InputError(
-                f"{path}: actuator {name!r} has a delay; remove it, and `auto` finds the delay in the logs"
-            )
-    if mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_PLUGIN | mujoco.mjtState.mjSTATE_PLASTIC):
-        raise InputError(f"{path} has a plugin or a plastic material with a state of its own, which logs cannot set")
     try:
         Batch(model, 1, 1)
     except ValueError as error:
         raise InputError(
-            f"{path} remembers more between steps than logs can set. If it has IPC contact, remove `ipc` from its "
+            f"{path} remembers more between steps than a state can hold. If it has IPC contact, remove `ipc` from its "
             f"flexes and flags to use the ordinary contact. MuJoCo says: {error}"
         ) from error

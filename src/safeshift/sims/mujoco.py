@@ -13,7 +13,9 @@ from mujoco.batch import Batch, SimulationError
 
 from safeshift.core.cores import usable_cores
 from safeshift.core.errors import InputError
+from safeshift.core.hidden import at_start
 from safeshift.core.protocols import ActionRange, Step
+from safeshift.sims.hidden import HIDDEN, PHYSICS, Past, columns_of, hides_state
 from safeshift.sims.model_files import compiled
 from safeshift.sims.signals import Source, sources_of
 
@@ -61,7 +63,7 @@ class Drive:
 
 @dataclass(frozen=True, eq=False)
 class MujocoSimulator:
-    """An MJCF model whose state is qpos, then qvel, then act. Not for several Python threads at once."""
+    """An MJCF model whose state is qpos, qvel, act, and then whatever it hides. Not for several threads at once."""
 
     mjcf: str
     """The model's XML text."""
@@ -73,6 +75,10 @@ class MujocoSimulator:
     assets: Assets | None = None
     limits: ActionRange | None = None
     """In place of the actuators' control ranges."""
+    act_is_logged: bool = True
+    """If not, it counts among the hidden entries, which are replayed and never corrected."""
+    carries_hidden: bool = True
+    """Not in runs that were stored before it could."""
 
     @cached_property
     def model(self) -> mujoco.MjModel:
@@ -93,7 +99,12 @@ class MujocoSimulator:
 
     @property
     def state_size(self) -> int:
-        return self.model.nq + self.model.nv + self.model.na
+        return len(self._columns)
+
+    @property
+    def hidden_size(self) -> int:
+        model = self.model
+        return self.state_size - model.nq - model.nv - (model.na if self.act_is_logged else 0)
 
     @property
     def velocities(self) -> slice:
@@ -115,7 +126,8 @@ class MujocoSimulator:
     def read(
         self, names: Collection[str], state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
-        sources = {name: self.sources[name] for name in names}
+        """A `state` that has only the physics is at an episode's start."""
+        sources, state = {name: self.sources[name] for name in names}, at_start(self, state)
         fields = {"state": state}
         if stage := max((source.stage for source in sources.values()), default=0):
             batch = self._batch if any(source.needs_contacts for source in sources.values()) else self._free_batch
@@ -155,6 +167,10 @@ class MujocoSimulator:
         batch.state[:rows, self._columns] = state
         batch.bind("ctrl")[:rows] = action
         batch.bind("qfrc_applied")[:rows] = force
+        if self.hides_state:
+            self._past.guard(batch, rows)
+            with _quiet():
+                self._past.fill(batch, rows)
         batch.warning[:rows] = 0
         return rows
 
@@ -166,7 +182,7 @@ class MujocoSimulator:
                 batch.step(np.arange(rows), nstep=self.substeps)
         except SimulationError as error:
             diverged[error.ids] = True
-        next_state = batch.state[:rows, self._columns]
+        next_state = batch.state[:rows].take(self._columns, axis=1)
         # MuJoCo answers a blow-up by resetting the state, which only its warning counters reveal.
         # It looks before each substep, so the state after the last one is ours to check.
         diverged |= batch.warning[:rows, :, 1].any(axis=1)
@@ -185,8 +201,18 @@ class MujocoSimulator:
         return Batch(model, BATCH_ROWS, usable_cores())
 
     @cached_property
-    def _columns(self) -> slice:
-        return slice(1, 1 + self.state_size)  # a row holds time, qpos, qvel, act and then the rest
+    def hides_state(self) -> bool:
+        with _quiet():
+            return self.carries_hidden and hides_state(self.model)
+
+    @cached_property
+    def _past(self) -> Past:
+        return Past(self.model, BATCH_ROWS)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """Where a state lies in a row of the batch."""
+        return columns_of(self.model, PHYSICS + HIDDEN if self.hides_state else PHYSICS)
 
     @cached_property
     def _blank_row(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from safeshift.core.signals import ACTION_SIGNALS, WHOLE_STATE, signal_name
+from safeshift.sims.hidden import late_sensors
 
 ACCELERATION = int(mujoco.mjtStage.mjSTAGE_ACC)
 
@@ -18,6 +19,8 @@ class Source(NamedTuple):
     """How far MuJoCo must compute for it."""
     needs_contacts: bool = False
     """Whether it depends on contacts or other constraints."""
+    late: bool = False
+    """Whether it tells of an earlier state."""
 
     @property
     def feels_forces(self) -> bool:
@@ -32,13 +35,14 @@ def sources_of(model: mujoco.MjModel) -> dict[str, Source]:
     sources = {name: Source("state", entries) for name, entries in parts.items() if len(entries)}
     on_bodies = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)
     sources["actuator_force"] = Source("actuator_force", np.arange(model.nu), ACCELERATION, bool(on_bodies.any()))
+    late = late_sensors(model)
     taken = {*parts, *sources, *ACTION_SIGNALS, WHOLE_STATE, ""}
     for name, sensor in sensors_of(model).items():
         if name not in taken:
             entries = model.sensor_adr[sensor] + np.arange(model.sensor_dim[sensor])
             stage, kind = int(model.sensor_needstage[sensor]), mujoco.mjtSensor(model.sensor_type[sensor]).name
             constrained = stage == ACCELERATION or any(word in kind for word in ("LIMIT", "PLUGIN", "USER"))
-            sources[name] = Source("sensordata", entries, stage, constrained)
+            sources[name] = Source("sensordata", entries, stage, constrained, bool(late[sensor]))
     return sources
 
 

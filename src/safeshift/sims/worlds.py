@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from safeshift.core.hidden import hidden_size
 from safeshift.core.protocols import ActionRange, Simulator, Step, for_rows
 
 
@@ -18,6 +19,10 @@ class Wrapper:
     @property
     def state_size(self) -> int:
         return self.simulator.state_size
+
+    @property
+    def hidden_size(self) -> int:
+        return hidden_size(self.simulator)
 
     @property
     def actions(self) -> ActionRange:
@@ -71,6 +76,10 @@ class Worlds:
     @property
     def state_size(self) -> int:
         return self.simulators[0].state_size
+
+    @property
+    def hidden_size(self) -> int:
+        return hidden_size(self.simulators[0])
 
     @property
     def actions(self) -> ActionRange:

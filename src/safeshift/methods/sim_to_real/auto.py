@@ -81,7 +81,7 @@ class Auto(Grounded):
                 break
             if (delay := action_delay(fit.simulator, sent.usable)) == split.delay:
                 break
-            fit = self.calibrate(simulator, split := sent.delayed(delay), rng, journal)
+            fit = self.calibrate(simulator, split := sent.delayed(simulator, delay), rng, journal)
         decision = f"Found that commands act {split.delay:g} control periods late, and trained with that delay."
         return fit, split, [decision] * bool(split.delay)
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
+from safeshift.core.hidden import visible
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Array
@@ -52,7 +53,7 @@ class RatioMethod(Aided, ABC):
         def label(move: Move) -> tuple[Move, np.ndarray]:
             return move, scaler(step_features(move.step, task.dynamics_view))
 
-        ratio = DynamicsRatio.untrained(self.classifiers, scaler(logged), simulator.state_size, learning_rng)
+        ratio = DynamicsRatio.untrained(self.classifiers, scaler(logged), visible(simulator).stop, learning_rng)
         guide = demonstrations(task, simulator, logs, None) if self.guide_weight else None
         fleet, shaping = self.fleet(problem, learning_rng), self.shaping(problem, guide, ratio)
         training = train_off_policy(self.learner, fleet, learning_rng, shaping, label, logs.steps, journal=journal)

@@ -57,7 +57,7 @@ class H2O(RatioMethod):
         rows = Experience.of(task, steps, action, self.learner.fall_cost, None)
         logged = Replay(jax.device_put(jax.tree.map(lambda x: x[:, None], rows)), np.int32(len(action)))
         change = task.dynamics_view.change(steps.state, steps.next_state).std(axis=0) + 1e-9
-        spread = np.r_[np.zeros(ratio.logged.shape[1] - len(change)), steps.state.std(axis=0) / change]
+        spread = np.r_[np.zeros(ratio.logged.shape[1] - len(change)), steps.state.std(axis=0)[: len(change)] / change]
         return H2OShaping(self, guide, ratio, logged, spread.astype(np.float32))
 
 

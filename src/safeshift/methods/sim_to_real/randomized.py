@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from safeshift.core.episodes import Transitions
+from safeshift.core.hidden import visible
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
@@ -56,12 +57,12 @@ class Randomized(Refinement):
             assert isinstance(simulator, MujocoSimulator)
             return Worlds([changed(simulator, changes) for changes in variants])
 
-        usual_change = logs.steps.usual_change()
+        usual_change, seen = logs.steps.usual_change(), visible(simulator)
 
         def doubt(world: Simulator, step: Transitions) -> np.ndarray:
             assert isinstance(world, Worlds)
             other = second_opinion(world).step(step.state, step.action).next_state
-            return disagreement(step.next_state, other, usual_change)
+            return disagreement(step.next_state[:, seen], other[:, seen], usual_change[seen])
 
         judge, sample = world_of(simulator), logs.steps.select(rng.integers(len(logs.steps.state), size=2000))
         usual_doubt = doubt(judge, sample._replace(next_state=judge.step(sample.state, sample.action).next_state))

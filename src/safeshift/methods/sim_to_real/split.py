@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from safeshift.core.delay import as_applied
+from safeshift.core.delay import delayed_in
 from safeshift.core.episodes import Episodes
+from safeshift.core.hidden import visible
 from safeshift.core.protocols import Simulator
 from safeshift.models.accuracy import leftover_noise
 from safeshift.models.denoising import filtered
@@ -42,17 +43,18 @@ class Split:
     def as_logged(self) -> Split:
         return self.readings or self
 
-    def delayed(self, delay: float) -> Split:
+    def delayed(self, simulator: Simulator, delay: float) -> Split:
         if not delay:
             return self
-        fitting, checking, reserved = (as_applied(part, delay) for part in (self.fitting, self.checking, self.reserved))
+        parts = self.fitting, self.checking, self.reserved
+        fitting, checking, reserved = (delayed_in(simulator, part, delay) for part in parts)
         return Split(fitting, checking, reserved, self.to_imitate, delay=delay)
 
     def denoised(self, simulator: Simulator) -> Split:
         """With sensor noise filtered out, if it shows beside the simulator's own error. Otherwise itself."""
         raw = self.as_logged
         noise = leftover_noise(simulator, raw.fitting)
-        if np.mean(noise.sensor > 0) < LEAST_NOISY_SHARE:
+        if np.mean(noise.sensor[visible(simulator)] > 0) < LEAST_NOISY_SHARE:
             return self
         fitting, checking = (filtered(part, simulator, noise) for part in (raw.fitting, raw.checking))
         return replace(raw, fitting=fitting, checking=checking, readings=raw)

@@ -37,9 +37,11 @@ def replayed(controller: Deployed, known: Background, pool: Pool) -> Replay:
     observer, servos, parts = controller.observer, controller.observer.actions.servos, []
     assert known.rows is not None and servos is not None
     earlier_action, depth = steps.with_last_actions(pool.follows).last_action, observer.history + 1
+    states = known.rows.states_along(*steps[:3])[0] if known.rows.computed(observer.sensors) else None
     for first in range(0, len(steps.state), ROWS_AT_ONCE):
         rows = slice(max(first - depth, 0), first + ROWS_AT_ONCE)
-        readings = known.rows.signals(observer.sensors, steps.state[rows], earlier_action[rows])  # type: ignore[index]
+        own_states = None if states is None else states[rows]
+        readings = known.rows.signals(observer.sensors, steps.state[rows], earlier_action[rows], own_states)  # type: ignore[index]
         seen = observer.replayed(readings, steps.action[rows], pool.follows[rows])[first - rows.start :]
         action = controller.policy.answer(seen)
         parts.append((action, leads(servos, seen, action)))
