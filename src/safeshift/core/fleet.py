@@ -80,7 +80,7 @@ class Fleet:
             self._retry(step, step.ended | (self.now.commands != before.commands).any(axis=1))
 
     def _retry(self, step: Transitions, over: np.ndarray) -> None:
-        """An explorer that met a cost mostly goes back to where its command was given, so rare trouble is seen often."""
+        """An explorer that met a cost mostly goes back to where it got its command, so rare trouble is seen often."""
         self._troubled |= self._explorer & step.limit_costs.any(axis=1)
         if over.any():
             again = over & self._troubled & (self._rng.random(self.size) < RETRY_SHARE)

@@ -11,12 +11,14 @@ from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.core.terms import AIMED_SHARE
 
+OPENING_SHARE = 0.08
+
 
 class Multiplier(NamedTuple):
     value: np.ndarray
     integral: np.ndarray
     opening: np.ndarray
-    """The first cost that was measured, and NaN until then."""
+    """The highest cost that was measured early in the run, and NaN until there is one."""
 
     @staticmethod
     def at(value: np.ndarray) -> Multiplier:
@@ -49,7 +51,7 @@ class MultiplierRule:
     allowance_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of the run after which none is left."""
     easing: bool = False
-    """Whether the aim also starts at the first measured cost, and falls geometrically over that share."""
+    """Whether the aim also starts at the opening cost, and falls geometrically over that share."""
 
     def update(
         self, multiplier: Multiplier, costs: np.ndarray, task: Task, elapsed: float, fraction: float
@@ -63,7 +65,9 @@ class MultiplierRule:
         else:
             aim = unit = np.full(len(task.limits), AIMED_SHARE * (1 - task.reliability))
         aim = aim + self.allowance * unit * left
-        opening = np.where(np.isnan(multiplier.opening), costs, multiplier.opening)
+        # The first episodes to end are those that fall, and they cost little.
+        early = np.isnan(multiplier.opening) | (fraction < OPENING_SHARE)
+        opening = np.where(early, np.fmax(multiplier.opening, costs), multiplier.opening)
         if self.easing:
             aim = np.maximum(aim, aim ** (1 - left) * opening**left)
             unit = np.maximum(unit, aim)

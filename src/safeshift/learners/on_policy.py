@@ -1,7 +1,7 @@
 """What PPO-Lagrangian and CPO share: collection, advantages and the value network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from safeshift.core.episodes import Transitions
 from safeshift.core.fleet import Fleet, Outcome
 from safeshift.core.journal import Carried, Journal, Remembering
+from safeshift.core.limits import Threshold
 from safeshift.core.protocols import Array, Simulator
 from safeshift.core.settings import Discount, Share
 from safeshift.core.task import Task
@@ -21,7 +22,7 @@ from safeshift.learners.multiplier import Multiplier
 from safeshift.learners.progress import Snapshot
 from safeshift.learners.signals import FALL_COST, RewardScale, critic_cost, critic_reward
 from safeshift.nets.adam import Trainable, between, trainable
-from safeshift.nets.mlp import MLP
+from safeshift.nets.mlp import MLP, Activation
 from safeshift.nets.policy import ClippedGaussian
 from safeshift.nets.scaling import Moments, Scaler
 
@@ -75,6 +76,10 @@ class OnPolicyState(NamedTuple):
     value: Trainable[MLP]
     multiplier: Multiplier
     key: Array
+    ramped: Array
+    """Whether each limit's pressure is a ramp, which most steps feel, and not a rare cost."""
+    pace: Array = 1.0
+    """A factor on the policy's learning rate."""
 
 
 def advantages(rollout: Rollout, value: Array, next_value: Array, discount: float, decay: float) -> Array:
@@ -103,6 +108,7 @@ class OnPolicyLearner(ABC):
     exploration."""
     rollout_steps: PositiveInt = 64
     hidden: tuple[PositiveInt, ...] = (64, 64)
+    activation: Activation = "tanh"
     discount: Discount = 0.99
     advantage_decay: Share = 0.95
     rate: tuple[PositiveFloat, PositiveFloat] = (1e-3, 3e-5)
@@ -130,6 +136,10 @@ class OnPolicyLearner(ABC):
         return self.initial_log_std
 
     @property
+    def first_pace(self) -> float:
+        return 1.0
+
+    @property
     def iterations(self) -> int:
         return max(1, round(self.steps / (self.members * self.rollout_steps)))
 
@@ -146,11 +156,11 @@ class OnPolicyLearner(ABC):
         tutor = tutor or Tutor()
         explorers, retries = self.members if self.probes else 0, task.reliability is not None
         fleet = Fleet(task, simulator, self.members + self.probes, rng, explorers=explorers, retries=retries)
-        width, limits = fleet.now.observation.shape[1], len(task.limits)
+        width = fleet.now.observation.shape[1]
         moments, reward_scale = Moments(width, task.policy_view), RewardScale()
         privileged = width - task.observer.size(simulator)
-        shown = moments.scaler().size - privileged
-        state = self.init(rng, shown, simulator.actions.size, limits, privileged)
+        shown, ramped = moments.scaler().size - privileged, [isinstance(limit, Threshold) for limit in task.limits]
+        state = self.init(rng, shown, simulator.actions.size, ramped, privileged)
 
         def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
             fleet.simulator = tutor.simulator(simulator, fraction)
@@ -159,9 +169,10 @@ class OnPolicyLearner(ABC):
                 moments.add(step.observation.reshape(-1, width))
             reward = critic_reward(task, step)
             reward = reward / reward_scale.update(reward) + tutor.bonus(step)
-            cost = critic_cost(
-                task, step, self.fall_cost + self._fall_price(task, fraction) / task.terms.max_step_costs
-            )
+            # A ramp presses on most steps, and a fall must not be a way out of that.
+            spared = np.where(ramped, step.pressure.mean(axis=(0, 1)) / (1 - self.discount), 0)  # type: ignore[union-attr]
+            price = self._fall_price(task, fraction) / task.terms.max_step_costs
+            cost = critic_cost(task, step, self.fall_cost + spared + price)
             signal = np.concatenate([reward[..., None], cost], axis=-1, dtype=np.float32)
             following = scaler(step.next_observation)
             return Rollout(observation, action, following, signal, step.terminated, step.ended, redrawn)
@@ -186,7 +197,7 @@ class OnPolicyLearner(ABC):
             improved = self.improve(now.state, rollout, fleet.recent(), task, fraction)
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
-            now.state = improved._replace(policy=now.state.policy) if waiting else improved
+            now.state = improved._replace(policy=now.state.policy, pace=now.state.pace) if waiting else improved
             yield Snapshot(
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
@@ -197,22 +208,22 @@ class OnPolicyLearner(ABC):
             )
 
     def init(
-        self, rng: np.random.Generator, observation_size: int, action_size: int, limits: int = 1, privileged: int = 0
+        self, rng: np.random.Generator, observation_size: int, action_size: int, ramped: Sequence[bool] = (False,), privileged: int = 0
     ) -> OnPolicyState:
         policy = ClippedGaussian(
-            MLP.random(rng, (observation_size, *self.hidden, action_size), "tanh", output_gain=0.01),
+            MLP.random(rng, (observation_size, *self.hidden, action_size), self.activation, output_gain=0.01),
             np.full(action_size, self.first_log_std, np.float32),
         )
-        value = MLP.random(rng, (observation_size + privileged, *self.hidden, 1 + limits), "tanh", output_gain=0.1)
+        value = MLP.random(rng, (observation_size + privileged, *self.hidden, 1 + len(ramped)), self.activation, output_gain=0.1)
         key, multiplier = (
             jax.random.PRNGKey(rng.integers(2**31)),
-            Multiplier.at(np.full(limits, self.initial_multiplier)),
+            Multiplier.at(np.full(len(ramped), self.initial_multiplier)),
         )
-        return OnPolicyState(trainable(policy), trainable(value), multiplier, key)
+        return OnPolicyState(trainable(policy), trainable(value), multiplier, key, np.array(ramped), np.float32(self.first_pace))
 
     def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:
         """Advantages and value targets for a rollout."""
-        scale = self._value_scale(rollout.signal)
+        scale = self._value_scale(state)
         value, next_value = (state.value.parameters(x) * scale for x in (rollout.observation, rollout.next_observation))
         advantage = advantages(rollout, value, next_value, self.discount, self.advantage_decay)
         log_density = state.policy.parameters.log_density(rollout.observation, rollout.action)
@@ -220,8 +231,11 @@ class OnPolicyLearner(ABC):
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), samples)
 
     def fit_value(self, state: OnPolicyState, samples: Samples, fraction: Array) -> OnPolicyState:
+        # A ramp's value is large, and matters only as far as its multiplier says. It must not crowd out the reward's.
+        weight = jnp.append(1, jnp.where(state.ramped, jnp.clip(state.multiplier.value, 0.1, 1), 1))
+
         def loss(value: MLP, batch: Samples) -> Array:
-            return jnp.mean((value(batch.observation) - batch.target / self._value_scale(batch.target)) ** 2)
+            return jnp.mean((weight * (value(batch.observation) - batch.target / self._value_scale(state))) ** 2)
 
         key, order_key = jax.random.split(state.key)
         return state._replace(value=self.descend(loss, state.value, samples, order_key, fraction), key=key)
@@ -233,13 +247,14 @@ class OnPolicyLearner(ABC):
         samples: Samples,
         key: Array,
         fraction: Array,
+        pace: Array = 1.0,
     ) -> Trainable[Parameters]:
         """Several epochs of Adam over shuffled minibatches."""
 
         def step(net: Trainable[Parameters], rows: Array) -> tuple[Trainable[Parameters], None]:
             gradient = jax.grad(loss)(net.parameters, jax.tree.map(lambda x: x[rows], samples))
             gradient, _ = optax.clip_by_global_norm(1.0).update(gradient, optax.EmptyState())
-            return net.step(gradient, between(self.rate, fraction)), None
+            return net.step(gradient, pace * between(self.rate, fraction)), None
 
         count = len(samples.action)
         order = jax.random.permutation(key, count)[: count - count % self.minibatches]
@@ -251,9 +266,9 @@ class OnPolicyLearner(ABC):
         ramp = min(max(3 * fraction - 1, 0), 1)
         return ramp * self.final_fall_price * np.maximum(task.terms.amounts, task.terms.max_step_costs)
 
-    def _value_scale(self, signal: Array) -> np.ndarray:
+    def _value_scale(self, state: OnPolicyState) -> Array:
         """Brings the value network's outputs to about 1."""
-        return np.array([0.3] + [0.05] * (signal.shape[-1] - 1), np.float32) / (1 - self.discount)
+        return jnp.append(0.3, jnp.where(state.ramped, 0.3, 0.05)) / (1 - self.discount)
 
     def _explore(
         self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator

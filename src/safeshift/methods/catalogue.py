@@ -62,20 +62,22 @@ ONBOARD_REFINER = PPOLagrangian(
     probes=32,
     rollout_steps=24,
     hidden=(128, 128),
+    activation="silu",
     discount=0.98,
     advantage_decay=0.9,
-    rate=(6e-4, 3e-5),
+    rate=(1e-3, 3e-4),
+    target_kl=(0.03, 0.005),
     epochs=3,
     minibatches=6,
     log_std=(-2.4, -3.3),
     value_warmup=12,
-    initial_multiplier=0.05,
-    final_fall_price=20,
+    initial_multiplier=0.02,
+    final_fall_price=7,
     multiplier=MultiplierRule(
         budget_share=0.5, proportional=0, integral=0.2, compounding=50, ceiling=2, allowance_share=0.6, easing=True
     ),
 )
-ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.05)
+ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.2, rows=60_000)
 ONBOARD_SELECTION = Selection(checkpoints=5, start=0.8, episodes=(96, 256), max_episodes=800, caution=0.02)
 
 LAST_CHECKPOINT = Selection(checkpoints=1)

@@ -28,16 +28,14 @@ def imitate(
     regression: Regression,
     rng: np.random.Generator,
     start: PolicyController | None = None,
-    input_noise: float = 0.0,
+    count: int = ROWS,
 ) -> PolicyController:
-    """`state` is what the policy is shown. `input_noise`, in its standard deviations, teaches the way back to it."""
+    """`state` is what the policy is shown. So many of its rows are drawn."""
     # Always as many rows, so that JAX compiles once. No episode can be spared to stop early by.
-    drawn = rng.integers(len(state), size=ROWS)
+    drawn = rng.integers(len(state), size=count)
     rows = Rows(scaler(state[drawn]), actions.to_unit(state[drawn], action[drawn]))
-    if input_noise:
-        rows = rows._replace(inputs=rng.normal(rows.inputs, input_noise))
     first = None if start is None else Ensemble((start.policy.net,))
-    (net,) = regression.fit_ensemble(rows, np.arange(ROWS) < ROWS // 10, rng, first)[0].members
+    (net,) = regression.fit_ensemble(rows, np.arange(count) < ROWS // 10, rng, first)[0].members
     return PolicyController(state.shape[1], scaler, ClippedGaussian(net, np.zeros(actions.size, np.float32)), actions)
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from safeshift.core.cores import in_parallel
 from safeshift.core.episodes import Episodes
@@ -17,6 +17,7 @@ from safeshift.core.protocols import Array
 from safeshift.nets.adam import Trainable, between, trainable
 from safeshift.nets.mlp import MLP, Activation, Ensemble
 from safeshift.nets.numerics import as_in_this_thread
+from safeshift.nets.policy import standard_normal
 from safeshift.nets.scaling import Scaler
 
 CHECK_EVERY = 250
@@ -84,6 +85,8 @@ class Regression:
     """A member stops after this many looks without a new best held-out error, and keeps its best."""
     outlier_threshold: PositiveFloat | None = None
     """If set, standardised errors beyond this count linearly (Huber's loss)."""
+    input_noise: NonNegativeFloat = 0.0
+    """On the standardised inputs. It teaches a policy the way back to where the examples are."""
 
     def fit(self, inputs: np.ndarray, targets: np.ndarray, held_out: np.ndarray, rng: np.random.Generator) -> Fit:
         """`held_out` is a mask over the rows."""
@@ -145,6 +148,9 @@ class Regression:
 
         def step(net: Trainable[MLP], batch: Array) -> tuple[Trainable[MLP], None]:
             rows = jax.tree.map(lambda table: table[batch], training)
+            if self.input_noise:
+                noise = standard_normal(jax.random.key(batch.sum()), rows.inputs.shape)
+                rows = rows._replace(inputs=rows.inputs + self.input_noise * noise)
             return net.step(jax.grad(loss)(net.parameters, rows), rate), None
 
         net, _ = jax.lax.scan(step, net, batches)

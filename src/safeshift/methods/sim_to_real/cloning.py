@@ -11,8 +11,9 @@ from safeshift.core.protocols import Simulator
 from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.methods.controllers import PolicyController
-from safeshift.methods.imitation import imitate
+from safeshift.methods.imitation import ROWS, imitate
 from safeshift.models.regression import Regression
+from safeshift.nets.mlp import Activation
 from safeshift.nets.scaling import Scaler
 
 
@@ -30,6 +31,7 @@ class Cloning:
     safe_only: bool = True
     """Whether unsafe episodes are left out while there are safe ones. Under commands, the safe ones had easy ones."""
     input_noise: NonNegativeFloat = 0.0
+    rows: Annotated[int, Field(ge=ROWS)] = ROWS
 
     def clones(
         self,
@@ -38,19 +40,20 @@ class Cloning:
         logs: Episodes,
         hidden: tuple[int, ...],
         rng: np.random.Generator,
+        activation: Activation = "tanh",
     ) -> list[Clone]:
         """Safe episodes come first, by return, and then the others by cost."""
         safest, safe = task.terms.ranking(logs), int(task.terms.safe(logs).sum()) if self.safe_only else 0
         counts = sorted({min(max(round(share * len(logs)), 1), safe or len(logs)) for share in self.shares})
         shown, actions = task.observer.size(simulator), task.observer.action_range(simulator)
         scaler = Scaler.fit(logs.steps.observation[:, :shown], task.policy_view)
-        regression = Regression(1, hidden, "tanh", max_updates=self.updates)
+        regression = Regression(1, hidden, activation, max_updates=self.updates, input_noise=self.input_noise)
 
         def clone_of(episodes: np.ndarray) -> PolicyController:
             steps = logs.select(np.isin(np.arange(len(logs)), episodes)).steps
             return imitate(
-                steps.observation[:, :shown], steps.action, scaler, actions, regression, rng, None, self.input_noise
+                steps.observation[:, :shown], steps.action, scaler, actions, regression, rng, None, self.rows
             )
 
-        kind = "best safe" if safe else "least costly"
+        kind = "best safe" if safe else "least costly" if self.safe_only else "best"
         return [Clone(clone_of(safest[:count]), f"the {kind} {count} of {len(logs)} episodes") for count in counts]

@@ -58,10 +58,10 @@ class Refinement(Method):
         journal.report("imitating the logs")
         task = course.sensors.fitted_to(problem.task)
         trial = Trial.of(task, rng)
-        clones = self.cloning.clones(task, course.simulator, logs, self.learner.hidden, rng)
+        clones = self.cloning.clones(task, course.simulator, logs, self.learner.hidden, rng, self.learner.activation)
         if problem.earlier is not None:
             # It may be of any method, and see and act on other scales, so it is taught to a new network.
-            teaching = Distillation(updates=self.cloning.updates, hidden=self.learner.hidden, activation="tanh")
+            teaching = Distillation(updates=self.cloning.updates, hidden=self.learner.hidden, activation=self.learner.activation)
             clones.append(
                 Clone(teaching.student(problem.earlier, task, course.judge, logs, rng), "the earlier controller")
             )
@@ -115,7 +115,8 @@ class Refinement(Method):
             logs = run_episodes(trial.task, world, first.act, trial.starts)
         for draft, hidden in course.close_drafts(logs.steps, self.draft_tolerance, rng) if self.draft_share else []:
             rough_world = course.world_of(draft)
-            if hidden or first is None or trial.alike(world, rough_world, first):
+            # A few trials of a clone under random commands would tell nothing.
+            if hidden or first is None or trial.task.commands or trial.alike(world, rough_world, first):
                 share = 1.0 if hidden else self.draft_share
                 decision = f"Did {share:.0%} of training in a cheaper draft, of {draft.substeps} Euler substeps."
                 return Coach(course, world, rough_world, share), [decision]
