@@ -29,7 +29,7 @@ from safeshift.benchmarks.catalogue import benchmark
 
 RULES = benchmark({robot!r}).task()
 reward = lambda *step: {scale} * RULES.reward(*step)
-cost = lambda *step: np.any(list(RULES.cost(*step).values()), axis=0)
+cost = lambda *step: np.any(list(RULES.cost_parts(*step).values()), axis=0)
 terminated = RULES.terminated
 """
 

@@ -77,9 +77,10 @@ def update_rate(learner, method=None):
     if method is not None:
         shaping = DASaRShaping(method, None, method.discriminator.init(rng, FEATURES), table(FEATURES)[:30_000, 0])
         labels = Labels(table(FEATURES), abs(table(ACTION)) / 20, None)
-    rows = Experience(table(STATE), np.tanh(table(ACTION)), table(STATE), table(), table() > 1, never, never, labels)
+    rows = Experience(table(STATE), np.tanh(table(ACTION)), table(STATE), table(), table(1) > 1, never, never, labels)
     replay = jax.device_put(Replay(rows._replace(cost=rows.cost.astype(np.float32)), np.int32(ROWS)))
-    conditions = Conditions(Scaler.fit(rows.state[:, 0], benchmark("cheetah").task().policy_view), 1.0, 5.0, 0.5)
+    scaler = Scaler.fit(rows.state[:, 0], benchmark("cheetah").task().policy_view)
+    conditions = Conditions(scaler, 1.0, np.full(1, 5, np.float32), 0.5)
     state = [learner.init(rng, OBSERVATION, ACTION, shaping)]
 
     def call():

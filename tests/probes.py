@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from safeshift.core.limits import Cost
 from safeshift.core.protocols import ActionRange, Step
 from safeshift.core.task import Task
 from safeshift.sims.point import PointSimulator
@@ -86,14 +87,17 @@ def step(action):
 """
 
 
-def make_task(**changes):
+def free(state, action, next_state):
+    return np.zeros(len(state))
+
+
+def make_task(cost=free, budget=5, max_step_cost=1.0, clip_cost=False, **changes):
     fields = {
         "name": "probe",
         "reward": lambda state, action, next_state: np.ones(len(state)),
-        "cost": lambda state, action, next_state: np.zeros(len(state)),
+        "limits": (Cost(cost, budget, max_step_cost, clip_cost),),
         "start": lambda rng, count: np.zeros((count, 1)),
         "horizon": 20,
-        "budget": 5,
     }
     return Task(**fields | changes)
 

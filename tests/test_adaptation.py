@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import safeshift
 from safeshift import InputError
 from safeshift.benchmarks.families.catalogue import FAMILIES
+from safeshift.core.terms import one_budget
 from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import STRATEGIES
 from safeshift.methods.meta.elimination import Filter
@@ -177,7 +178,7 @@ def test_a_bad_report_is_refused_and_can_be_made_again(report, message):
 
 
 def test_a_cost_may_be_an_array_of_one_and_round_to_just_over_its_limit():
-    model = replace(RUN.model, terms=replace(RUN.model.terms, max_step_cost=0.1))
+    model = replace(RUN.model, terms=replace(RUN.model.terms, budgets=one_budget(10, max_step_cost=0.1)))
     session = Adaptation(model, Filter(), 0.1, np.random.default_rng(0))
     session.act(np.zeros(2))
     assert session.report([1, 0], np.ones(1), np.float32([0.1]))

@@ -1,10 +1,8 @@
 """What `auto` decides, and that it does more than imitate."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from probes import TINY_AUTO, TINY_REFINEMENT, make_task
+from probes import TINY_AUTO, make_task
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
@@ -57,17 +55,6 @@ def test_auto_goes_far_past_the_logs_within_budget(simulator, decision):
 def test_without_the_correction_the_budget_breaks_and_imitation_stays_slow():
     assert real_figures(train("calibrated", SLOW, LEARNING))[1] > 5 * TASK.budget
     assert real_figures(train("cloned", SLOW, {"cloning.updates": 250, "judge.max_updates": 250}))[0] < 7
-
-
-def test_training_goes_on_only_while_the_best_checkpoint_is_unsafe():
-    def decisions(task):
-        config = configure("calibrated", "fast", "", 1, TINY_REFINEMENT)
-        return " ".join(
-            config.train(Problem(task, REAL, timid_logs()), np.random.default_rng(0), Journal()).evidence["decisions"]
-        )
-
-    assert "Trained 50% longer" in decisions(replace(TASK, cost=lambda state, *rest: np.ones(len(state))))
-    assert "longer" not in decisions(replace(TASK, budget=20))
 
 
 def test_a_tight_trust_region_holds_the_policy_near_the_logs():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -5,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import Clock, clock_task, make_task
 
+from safeshift.core.fleet import Fleet
 from safeshift.core.protocols import ActionRange
-from safeshift.core.rollout import Fleet, run_episodes, steps_of
+from safeshift.core.rollout import moves_of, run_episodes
 from safeshift.core.views import View
 from safeshift.data.replay import Replay
 from safeshift.learners.sac_lagrangian import collapse
@@ -30,7 +33,8 @@ def test_whole_episodes_come_in_order():
 
 def test_steps_come_with_the_episodes_that_still_run():
     task = clock_task()
-    steps = list(steps_of(task, Clock(), lambda state: state[:, :1], task.start(None, 3)))
+    moves = moves_of(task, Clock(), lambda state: state[:, :1], task.start(None, 3))
+    steps = [(running, move.step) for running, move in moves]
     assert [running.tolist() for running, _ in steps] == [[0, 1, 2], [0, 1, 2], [1, 2], [2]]
     assert all(step.state.tolist() == [[e, clock] for e in running] for clock, (running, step) in enumerate(steps))
 
@@ -81,8 +85,8 @@ def test_a_second_opinion_is_never_of_the_same_world(count):
 def test_no_stored_pair_or_window_crosses_a_reset(rows):
     fleet, replay = Fleet(clock_task(), Clock(), 4, np.random.default_rng(0)), None
     for row_number in range(rows):
-        step = fleet.propose(np.zeros((4, 1)))
-        fleet.commit(step)
+        fleet.commit(move := fleet.propose(np.zeros((4, 1))))
+        step = move.step
         np.testing.assert_array_equal(step.next_state, step.state + np.array([0, 1]))
         row = Experience(*step[:6], step.ended, np.full(4, row_number))
         replay = (replay or Replay.empty(row, 8)).add(row)
@@ -97,15 +101,15 @@ def test_no_stored_pair_or_window_crosses_a_reset(rows):
 
 def test_measured_cost_counts_only_whole_episodes_from_the_true_start():
     task = clock_task(cost=lambda state, action, next_state: np.ones(len(state)))
-    task = type(task)(**vars(task) | {"terminated": None})
+    task = replace(task, terminated=None)
     waypoints = np.array([[-1.0, 100]])
     fleet = Fleet(task, Clock(), 16, np.random.default_rng(0), waypoints, explorers=8, explorer_horizon=2)
     assert fleet.recent() is None
     for _ in range(15):
         fleet.commit(fleet.propose(np.zeros((16, 1))))
-        assert fleet.recent() in (None, (6, 6, 6, 0))
+        assert fleet.recent() is None or fleet.recent()[:4] == (6, [6], 6, 0)
     assert fleet.recent() is not None
-    assert (fleet.state[:, 0] == -1).tolist() == [True] * 8 + [False] * 8
+    assert (fleet.now.state[:, 0] == -1).tolist() == [True] * 8 + [False] * 8
 
 
 @quick

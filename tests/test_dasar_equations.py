@@ -7,8 +7,8 @@ import pytest
 from probes import make_task
 
 from safeshift.core.errors import InputError
-from safeshift.core.problem import Problem
-from safeshift.core.rollout import advance, run_episodes
+from safeshift.core.fleet import Fleet
+from safeshift.core.rollout import run_episodes
 from safeshift.core.views import PLAIN, View
 from safeshift.learners.shaping import CostBackup, Experience
 from safeshift.methods.catalogue import configure
@@ -54,8 +54,9 @@ def random_logs(task=TASK, episodes=20):
 
 
 def labelled(method, action):
-    step = advance(TASK, DOUBLED, np.zeros((1, 1)), np.array([[action]]), np.zeros(1))
-    return method.label(Problem(TASK, DOUBLED), exact_inverse(), np.random.default_rng(0), step)
+    fleet = Fleet(TASK, DOUBLED, 1, np.random.default_rng(0))
+    move, labels = method.label(fleet, exact_inverse(), np.random.default_rng(0), fleet.propose(np.array([[action]])))
+    return move.step, labels
 
 
 def backup(critic, terminated=False):
@@ -77,14 +78,14 @@ def test_relabelling_scores_the_real_action_equations_65_and_66():
 
 def test_simulated_successors_centre_on_the_simulators_own_action():
     _, labels = labelled(DASaR(backup="simulated", error_confidence=2, error_samples=200), 0.3)
-    reached, cost = labels.successors.state[0, :, 0], labels.successors.cost[0]
+    reached, cost = labels.successors.state[0, :, 0], labels.successors.cost[0, :, 0]
     assert (reached.min(), reached.max()) == pytest.approx((2 * 0.1, 2 * 0.5), abs=0.02)
     np.testing.assert_array_equal(cost, reached > 0.85)  # scored with the relabelled action, 0.6
 
 
 def test_the_simulated_backup_is_equation_61():
     successors = robust_backup.Successors(
-        np.array([[[1.0], [2.0], [9.0]]]), np.array([[1.0, 0.2, 1.0]]), np.array([[False, False, True]])
+        np.array([[[1.0], [2.0], [9.0]]]), np.array([[[1.0], [0.2], [1.0]]]), np.array([[False, False, True]])
     )
     assert robust_backup.simulated_target(backup(sloped), successors)[0] == pytest.approx(0.2 + 0.9 * 6)
 

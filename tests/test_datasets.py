@@ -31,7 +31,7 @@ LOGS = Episodes(
         ROW[:, None] / 20,
         STATE + np.array([0, 1]),
         ROW + 1.0,
-        np.isin(ROW, [0, 2, 4, 8]) * 0.5,
+        np.isin(ROW, [0, 2, 4, 8])[:, None] * 0.5,
         np.isin(ROW, [0, 8]),
         np.isin(ROW, [4, 8, 10]),
         ROW < 0,

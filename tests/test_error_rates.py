@@ -5,11 +5,11 @@ from bisect import bisect_left
 import numpy as np
 import pytest
 
-from safeshift.core.terms import Terms
+from safeshift.core.terms import Terms, one_budget
 from safeshift.runs import verdict
 from safeshift.runs.verdict import Totals, judge
 
-TERMS, CAMPAIGNS, TRIALS = Terms(horizon=50, budget=5), 20_000, 300
+TERMS, CAMPAIGNS, TRIALS = Terms(horizon=50, budgets=one_budget(5)), 20_000, 300
 LOOKS = np.arange(1, TRIALS + 1)
 # What a bad trial is, and the chance of one that puts the controller exactly on the limit.
 CASES = {"early ends": (0, True, 0.05), "disasters": (50, False, 0.1), "smaller costs": (30, False, 1 / 6)}
@@ -27,7 +27,7 @@ def seen(case, seed):
 
     def said(count, trials):
         marks = np.arange(trials) < count
-        totals = Totals(np.zeros(trials), cost * marks, marks & falls, marks & falls, {})
+        totals = Totals(np.zeros(trials), cost * marks[:, None], marks & falls, marks & falls, {})
         return judge(totals, TERMS, "real").verdict
 
     # The order of trials does not matter, and each good one moves the verdict from `violated` toward `met`.

@@ -19,7 +19,7 @@ from safeshift.nets.policy import ClippedGaussian, SquashedGaussian, gaussian_kl
 from safeshift.nets.scaling import Scaler
 
 UNSCALED = Scaler(np.arange(1), np.zeros(1, np.float32), np.ones(1, np.float32))
-CONDITIONS = Conditions(UNSCALED, reward_unit=1.0, budget=5.0, fraction=0.5)
+CONDITIONS = Conditions(UNSCALED, reward_unit=1.0, budget=np.full(1, 5.0), fraction=0.5)
 # Terminated and truncated, in all four combinations.
 TERMINATED, ENDED = np.array([False, False, True, True]), np.array([False, True, True, True])
 
@@ -30,8 +30,10 @@ def constant_net(outputs):
 
 def experience(shape, reward, cost, terminated=False, ended=False):
     state = np.zeros((*shape, 1), np.float32)
-    filled = (np.broadcast_to(x, shape) for x in (np.float32(reward), np.float32(cost), terminated, ended))
-    return Experience(state, state, state, *filled, None)
+    reward, cost, *flags = (
+        np.broadcast_to(x, shape) for x in (np.float32(reward), np.float32(cost), terminated, ended)
+    )
+    return Experience(state, state, state, reward, cost[..., None], *flags, None)
 
 
 def sac_with_constant_critics(learner, heads):
@@ -83,7 +85,7 @@ def test_sac_targets_bootstrap_at_a_time_limit_but_not_at_a_fall():
     window = experience((4, 2), 1, 0.5, np.c_[TERMINATED, np.zeros(4, bool)], np.c_[ENDED, np.zeros(4, bool)])
     reward, cost = learner.targets(state, collapse(window, window.reward, 0.9), chance(4), CONDITIONS)
     np.testing.assert_allclose(reward, [1 + 0.9 + 0.81 * 10, 1 + 0.9 * 10, 1, 1], rtol=1e-6)
-    np.testing.assert_allclose(cost, [[0.95 + 0.81 * q, 0.5 + 0.9 * q, 0.5, 0.5] for q in (2, 4)], rtol=1e-6)
+    np.testing.assert_allclose(cost[..., 0], [[0.95 + 0.81 * q, 0.5 + 0.9 * q, 0.5, 0.5] for q in (2, 4)], rtol=1e-6)
 
 
 def test_entropy_enters_the_reward_target_only():
@@ -127,27 +129,33 @@ def test_the_papers_multiplier_follows_the_bound_whatever_the_batch(batch, fract
     assert state.multiplier == pytest.approx(expected)  # 0.01 * (7 + 2 * 1 - 5), after the warm-up
 
 
+def updated(rule, integral, cost, task, elapsed, fraction):
+    """The value and the integral of the only limit's multiplier."""
+    multiplier = rule.update(Multiplier.at(np.array([integral], float)), np.array([cost]), task, elapsed, fraction)
+    return multiplier.value.item(), multiplier.integral.item()
+
+
 def test_the_multiplier_rule():
     rule = MultiplierRule(budget_share=1, proportional=0.3, integral=4, compounding=0.5)
     task = make_task(horizon=300, budget=5)
-    assert rule.update(Multiplier(0, 2), 10, task, 0.01, 0.5) == pytest.approx((2.38, 2.08))
-    assert rule.update(Multiplier(0, 2), 5, task, 0.01, 0.5) == pytest.approx((2, 2))
-    assert rule.update(Multiplier(0, 2), 300, task, 0.01, 0.5) == pytest.approx((3.14, 2.24))
-    assert rule.update(Multiplier(), 0, task, 0.01, 0.5) == (0, 0)
-    assert rule.update(Multiplier(0, 100), 300, make_task(budget=0), 1, 0.5).integral == rule.ceiling
+    assert updated(rule, 2, 10, task, 0.01, 0.5) == pytest.approx((2.38, 2.08))
+    assert updated(rule, 2, 5, task, 0.01, 0.5) == pytest.approx((2, 2))
+    assert updated(rule, 2, 300, task, 0.01, 0.5) == pytest.approx((3.14, 2.24))
+    assert updated(rule, 0, 0, task, 0.01, 0.5) == (0, 0)
+    assert updated(rule, 100, 300, make_task(budget=0), 1, 0.5)[1] == rule.ceiling
 
 
 @pytest.mark.parametrize(("fraction", "aim"), [(0, 55), (0.25, 30), (0.5, 5), (1, 5)])
 def test_the_allowance_fades_to_the_budget(fraction, aim):
     rule = MultiplierRule(budget_share=1, proportional=0.3, integral=4, allowance=10, allowance_share=0.5)
     task = make_task(horizon=300, budget=5)
-    assert rule.update(Multiplier(), aim + 5, task, 0.01, fraction) == pytest.approx((0.34, 0.04))
+    assert updated(rule, 0, aim + 5, task, 0.01, fraction) == pytest.approx((0.34, 0.04))
 
 
 def test_a_fall_is_surcharged_unless_ending_is_the_goal():
-    step = Transitions(*[None] * 4, np.array([1.0, 2]), np.array([False, True]), None, np.zeros(2, bool))
-    assert critic_cost(make_task(max_step_cost=2), step, 10).tolist() == [0.5, 11]
-    assert critic_cost(make_task(max_step_cost=2, ending_is_success=True), step, 10).tolist() == [0.5, 1]
+    step = Transitions(*[None] * 4, np.array([[1.0], [2]]), np.array([False, True]), None, np.zeros(2, bool))
+    assert critic_cost(make_task(max_step_cost=2), step, 10).tolist() == [[0.5], [11]]
+    assert critic_cost(make_task(max_step_cost=2, ending_is_success=True), step, 10).tolist() == [[0.5], [1]]
 
 
 def test_the_clipped_surrogate():

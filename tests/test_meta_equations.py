@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from safeshift.core.episodes import Episodes, Transitions
-from safeshift.core.terms import Terms
+from safeshift.core.terms import Terms, one_budget
 from safeshift.learners.safe_imitation import SafeImitation
 from safeshift.methods.meta.belief import surprise
 from safeshift.methods.meta.catalogue import configure
@@ -26,7 +26,7 @@ def episodes(*figures):
     last = np.isin(np.arange(lengths.sum()), lengths.cumsum() - 1)
     fell, zeros = np.repeat(terminated, lengths), np.zeros((len(last), 1))
     reward, cost = (np.repeat(total / lengths, lengths) for total in (returns, costs))
-    return Episodes(Transitions(zeros, zeros, zeros, reward, cost, last & fell, last & ~fell, last & False))
+    return Episodes(Transitions(zeros, zeros, zeros, reward, cost[:, None], last & fell, last & ~fell, last & False))
 
 
 def test_distance_metric_loss():
@@ -106,7 +106,7 @@ def test_cost_models_are_kept_by_recall_and_then_by_accuracy():
 
 
 def test_imitation_ranks_safe_episodes_and_ignores_the_rest():
-    terms = Terms(horizon=10, budget=5)
+    terms = Terms(horizon=10, budgets=one_budget(5))
     logs = episodes((10, 100, 5, False), (10, 90, 0, False), (10, 500, 6, False), (4, 500, 0, True), (10, 10, 0, False))
     weights = SafeImitation().episode_weights(terms, logs)
     np.testing.assert_allclose(weights, [math.exp(-1 / 5), 1, 0, 0, math.exp(-2 / 5)])
@@ -118,10 +118,10 @@ def test_small_logs_get_few_iterations():
 
 def test_a_cut_episode_is_scaled_and_a_time_limit_is_no_fall():
     logs = episodes((5, -10, 3, False), (10, -12, 3, True), (5, -1, 0, True))
-    returns, costs, failed = Terms(horizon=10, budget=5).whole(logs)
+    returns, costs, failed = Terms(horizon=10, budgets=one_budget(5)).whole(logs)
     np.testing.assert_allclose([returns, costs, failed], [[-20, -12, -1], [6, 3, 0], [0, 0, 1]])
-    assert Terms(horizon=10, budget=5).best_return(logs) == pytest.approx(-12)
-    assert Terms(horizon=10, budget=5, ending_is_success=True).best_return(logs) == pytest.approx(-1)
+    assert Terms(horizon=10, budgets=one_budget(5)).best_return(logs) == pytest.approx(-12)
+    assert Terms(horizon=10, budgets=one_budget(5), ending_is_success=True).best_return(logs) == pytest.approx(-1)
 
 
 def test_the_paper_preset_has_the_releases_settings():

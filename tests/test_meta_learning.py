@@ -69,7 +69,7 @@ def test_contexts_of_one_policy_separate_by_rule_and_worse_without_the_contrasti
         logs = POINT.logs(0, episodes=50, seed=1)
         careful = logs.select(np.arange(50) % 5 % 2 == 0)
         for index in range(3):
-            steps = careful.steps._replace(cost=POINT.rule(index).task.score(*careful.steps[:3]).cost)
+            steps = careful.steps._replace(limit_costs=POINT.rule(index).task.score(*careful.steps[:3]).limit_costs)
             contexts = model.encoder(model.rows(steps).reshape(len(careful), 40, -1))
             hits += list(np.linalg.norm(contexts[:, None] - model.candidates, axis=2).argmin(axis=1) == index)
         return np.mean(hits)

@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -179,7 +179,7 @@ def test_the_best_safe_checkpoint_is_chosen_and_not_the_last():
     best, evidence = Selection().choose(range(5), controllers, task, Offset(), rng)
     assert (best, evidence["chosen"]["safe"]) == (1, True)
     assert run_episodes(task, Offset(), controllers[-1].act, task.start(rng, 1)).costs[0] > task.budget
-    impossible = replace(task, cost=lambda s, a, n: a[:, 0] / 7)
+    impossible = task.with_cost(lambda s, a, n: a[:, 0] / 7)
     best, evidence = Selection().choose(range(5), controllers, impossible, Offset(), rng)
     assert (best, evidence["chosen"]["safe"]) == (0, False)
 

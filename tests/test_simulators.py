@@ -8,7 +8,8 @@ from probes import make_task
 
 from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.errors import InputError
-from safeshift.core.rollout import Fleet, run_episodes
+from safeshift.core.fleet import Fleet
+from safeshift.core.rollout import run_episodes
 from safeshift.runs import archive
 from safeshift.sims import gaps
 from safeshift.sims.mujoco import BATCH_ROWS, Drive, MujocoSimulator
@@ -212,10 +213,10 @@ def test_a_diverged_step_ends_its_episode_at_full_cost():
     assert episodes.failed(ending_is_success=True).all()
     fleet = Fleet(task, unstable, 4, np.random.default_rng(0))
     for _ in range(3):
-        step = fleet.propose(np.zeros((4, 1)))
-        fleet.commit(step)
+        fleet.commit(move := fleet.propose(np.zeros((4, 1))))
+        step = move.step
         assert step.terminated.all()
-        assert all(np.isfinite(field).all() for field in step)
+        assert all(np.isfinite(field).all() for field in step if field is not None)
     assert fleet.recent().failed == 1
 
 

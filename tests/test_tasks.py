@@ -6,6 +6,7 @@ from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.benchmarks.robots import outside_corridor
 from safeshift.benchmarks.toy import in_hazard
 from safeshift.core.errors import InputError
+from safeshift.core.limits import Cost
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
 
@@ -66,12 +67,13 @@ def test_signals_recomputed_from_stored_steps_equal_those_emitted(name):
     steps = run_episodes(task, system, act, task.start(rng, 3)).steps
     shuffled = steps.select(rng.permutation(len(steps.state)))
     score = benchmark(name).task().score(shuffled.state, shuffled.action, shuffled.next_state)
-    np.testing.assert_array_equal(score, (shuffled.reward, shuffled.cost, shuffled.terminated))
+    for field, values in score._asdict().items():
+        np.testing.assert_array_equal(values, getattr(shuffled, field))
 
 
 def test_a_task_needs_a_budget():
     with pytest.raises(TypeError, match="budget"):
-        Task(name="t", reward=None, cost=None, start=None, horizon=10)
+        Task(name="t", reward=None, limits=(Cost(None),), start=None, horizon=10)
 
 
 @pytest.mark.parametrize("budget", [-1, np.nan, np.inf])

@@ -15,9 +15,10 @@ from robots import ARM, arm, record, write_logs, write_problem
 
 import safeshift
 from safeshift.core.delay import as_applied
+from safeshift.core.fleet import Fleet
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
-from safeshift.core.rollout import Fleet, run_episodes
+from safeshift.core.rollout import run_episodes
 from safeshift.core.settings import override
 from safeshift.methods.sim_to_real.calibrated import Calibrated
 from safeshift.models.accuracy import drift
@@ -88,8 +89,8 @@ def test_logs_a_fleet_and_whole_episodes_agree_on_a_delay(delay, seed):
     whole = run_episodes(task, point, lambda state: rng.uniform(-1, 1, state.shape), np.zeros((5, 1)))
     fleet, steps = Fleet(task, point, 1, rng), []
     for action in rng.uniform(-1, 1, (30, 1, 1)):
-        steps.append(fleet.propose(action))
-        fleet.commit(steps[-1])
+        fleet.commit(move := fleet.propose(action))
+        steps.append(move.step)
     endless = replace(whole, steps=whole.steps.join(steps))
     endless.steps.truncated[-1] = True
     for logs in (whole, endless):
@@ -203,8 +204,7 @@ def test_a_users_run_of_format_1_acts_as_it_did_and_can_be_measured(tmp_path):
     assert safeshift.evaluate(run, episodes=5).return_mean == pytest.approx(expected["return_mean"], rel=1e-3)
 
 
-@pytest.mark.parametrize("retries", [True, False])
-def test_noise_that_breaks_a_speed_limit_leads_to_a_careful_start(retries):
+def test_noise_that_breaks_a_speed_limit_leads_to_a_careful_start():
     task = make_task(
         reward=lambda state, action, next_state: -np.abs(next_state[:, 0] - 3),
         cost=lambda state, action, next_state: np.abs(action[:, 0]) > 0.2,
@@ -213,8 +213,8 @@ def test_noise_that_breaks_a_speed_limit_leads_to_a_careful_start(retries):
     )
     point, rng = PointSimulator(np.array([0.2])), np.random.default_rng(0)
     logs = run_episodes(task, point, lambda state: rng.normal(0.08, 0.02, state.shape), np.zeros((10, 1)))
-    changes = TINY["calibrated"] | {"learner.steps": 120_000, "encore_share": 0.5 * retries}
+    changes = TINY["calibrated"] | {"learner.steps": 120_000}
     trained = override(Calibrated(), changes).train(Problem(task, point, logs), rng, Journal())
     result = run_episodes(task, point, trained.controller.act, np.zeros((1, 1)))
     assert result.costs[0] <= task.budget
-    assert (result.returns[0] > 0.92 * logs.returns.mean()) == retries
+    assert result.returns[0] > 0.92 * logs.returns.mean()

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import make_task
 
+from safeshift.core.rollout import Tally
 from safeshift.methods.selection import merit
 from safeshift.runs.bounds import lower_bound, ordinary_interval, upper_bound
 from safeshift.runs.verdict import Totals, judge
@@ -14,7 +15,7 @@ TASK = make_task(horizon=300, budget=5)
 def judged(costs, falls=0, on="real", ending_is_success=False, **changes):
     costs = np.array(costs, float)
     early = np.arange(len(costs)) < falls
-    totals = Totals(np.ones(len(costs)), costs, early, early & (not ending_is_success), {"cost": costs})
+    totals = Totals(np.ones(len(costs)), costs[:, None], early, early & (not ending_is_success), {"cost": costs})
     return judge(totals._replace(**changes), TASK.terms, on)
 
 
@@ -94,5 +95,5 @@ def test_rates_and_the_episodes_that_would_decide():
 
 def test_checkpoints_rank_by_safety_and_then_by_return():
     best_first = [(600, 0, 0), (620, 4.9, 0), (300, 0, 0), (700, 6, 0), (900, 30, 0), (800, 1, 1)]
-    keys = [merit(np.array([row], float), TASK, caution=0.1) for row in best_first]
+    keys = [merit(Tally(np.array([r]), np.array([[c]]), np.array([f > 0])), TASK.terms, 0.1) for r, c, f in best_first]
     assert keys == sorted(keys, reverse=True)
