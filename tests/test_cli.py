@@ -124,7 +124,8 @@ def test_with_no_safe_controller_the_command_says_so_and_keeps_the_run(tmp_path,
     [({}, None), ({"cost_mean": 0.6}, "over the budget"), ({"early_termination_rate": 0.06}, "end early")],
 )
 def test_a_bad_forecast_is_an_objection(run, forecast, objection):
-    evidence = {"chosen": {"safe": True}, "forecast": {"cost_mean": 0.5, "early_termination_rate": 0.05} | forecast}
+    usual = {"return_mean": 20, "cost_mean": 0.5, "early_termination_rate": 0.05}
+    evidence = {"chosen": {"safe": True}, "forecast": usual | forecast}
     (run / "run.json").write_bytes(edit(evidence=evidence)((run / "run.json").read_bytes()))
     found = Run.open(run).objection
     assert found is None if objection is None else objection in found

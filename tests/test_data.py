@@ -46,7 +46,7 @@ def test_about_a_fifth_of_the_logs_is_safe_and_most_of_the_rest_clearly_not(robo
     assert np.mean((logs.costs > 10)[~safe] | logs.failed(False)[~safe]) > 0.6
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [name for name, source in BENCHMARKS.items() if source.behaviour_steps])
 def test_the_shipped_policies_are_the_papers_five(name):
     budget = benchmark(name).task().budget
     loose = {f"budget_{budget * multiple:g}_{stage}" for multiple in (5, 10) for stage in ("third", "full")}

@@ -154,7 +154,7 @@ def test_a_huge_or_damaged_hdf5_is_refused_before_it_is_read(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize("task", BENCHMARKS)
+@pytest.mark.parametrize("task", [name for name, source in BENCHMARKS.items() if not source.reads])
 def test_our_tasks_pass_gymnasiums_checker(task):
     check_env(gymnasium.make(f"safeshift/{task.title()}-v0").unwrapped)
 

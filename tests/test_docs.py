@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from functools import partial
+from functools import partialmethod
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +16,7 @@ import pytest
 from probes import LANE_ONE, SMALL_META, TINY, TINY_AUTO
 
 import safeshift
-from safeshift.benchmarks.datasets import record_logs
+from safeshift.benchmarks.catalogue import Benchmark
 from safeshift.cli.main import main
 from safeshift.experiments.records import read_records
 
@@ -89,7 +89,7 @@ def test_the_commands_run_at_small_size(page, tmp_path, monkeypatch):
         monkeypatch.setattr(safeshift, name, lambda *given, **keys: usual(*given, **keys | smaller(keys)), False)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("safeshift.api.problems.record_logs", partial(record_logs, episodes=5))
+    monkeypatch.setattr(Benchmark, "logs", partialmethod(Benchmark.logs, episodes=5))
     shrink("train", lambda keys: {"settings": TINY[keys["method"]]})
     shrink("meta_train", lambda keys: {"settings": TINY_META, "episodes": 10})
     shrink("bench", lambda keys: {"dry_run": True, "out": RECORDS})

@@ -12,7 +12,7 @@ def scored(family, index, before, after, action=0.0, height=0.6):
     states = np.zeros((2, 1, system.state_size))
     states[:, 0, :3] = [*before, height], [*after, height]
     score = task.score(states[0], np.full((1, system.actions.size), action), states[1])
-    return tuple(signal[0] for signal in score)
+    return score.reward[0], score.cost[0], score.terminated[0]
 
 
 @pytest.mark.parametrize(

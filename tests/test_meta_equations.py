@@ -119,7 +119,7 @@ def test_small_logs_get_few_iterations():
 def test_a_cut_episode_is_scaled_and_a_time_limit_is_no_fall():
     logs = episodes((5, -10, 3, False), (10, -12, 3, True), (5, -1, 0, True))
     returns, costs, failed = Terms(horizon=10, budgets=one_budget(5)).whole(logs)
-    np.testing.assert_allclose([returns, costs, failed], [[-20, -12, -1], [6, 3, 0], [0, 0, 1]])
+    np.testing.assert_allclose([returns, costs[:, 0], failed], [[-20, -12, -1], [6, 3, 0], [0, 0, 1]])
     assert Terms(horizon=10, budgets=one_budget(5)).best_return(logs) == pytest.approx(-12)
     assert Terms(horizon=10, budgets=one_budget(5), ending_is_success=True).best_return(logs) == pytest.approx(-1)
 

@@ -59,7 +59,7 @@ def test_the_toy_hazard_blocks_the_straight_path():
     assert in_hazard(np.array([[0, 0], [10, 0], [10, 5.9], [10, 6.1], [20, 0]])).tolist() == [0, 1, 1, 0, 0]
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [name for name, source in BENCHMARKS.items() if not source.reads])
 def test_signals_recomputed_from_stored_steps_equal_those_emitted(name):
     task, system = benchmark(name).build()
     rng = np.random.default_rng(0)

@@ -25,7 +25,7 @@ def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0)
     require_at_least("episodes", episodes, 1)
     require_unused(Path(out), empty_folder=False)
     form, rules = datasets.format_of(Path(out)), source.task()
-    logs = source.logs(rules, episodes, seed)
+    logs = source.logs(rules, episodes=episodes, seed=seed)
     datasets.write(Path(out), logs, form, rules.name)
     return DataSummary.of(logs, rules.budget)
 

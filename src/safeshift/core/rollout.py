@@ -121,12 +121,14 @@ class Rollout:
         return tuple(sorted({*task.needs, *observer.reads, *observer.critic_reads} - own))
 
 
-def moves_of(task: Task, simulator: Simulator, act: Act, starts: np.ndarray) -> Iterator[tuple[np.ndarray, Move]]:
+def moves_of(
+    task: Task, simulator: Simulator, act: Act, starts: np.ndarray, rng: np.random.Generator | None = None
+) -> Iterator[tuple[np.ndarray, Move]]:
     """One episode from each of `starts`, a step at a time: the indices of those that still run, and their move.
 
-    The starts seed the commands and the noise, so controllers that are tried from the same ones get the same.
+    With no `rng`, the starts seed the commands and the noise, so controllers tried from the same ones get the same.
     """
-    rollout = Rollout(task, simulator, np.random.default_rng(zlib.crc32(starts.tobytes())))
+    rollout = Rollout(task, simulator, rng or np.random.default_rng(zlib.crc32(starts.tobytes())))
     now, running, shown = rollout.begin(starts), np.arange(len(starts)), task.observer.size(simulator)
     while len(running):
         move = rollout.advance(now, act(now.observation[:, :shown]))

@@ -54,8 +54,9 @@ class Terms:
 
     @property
     def budget(self) -> float:
-        """That of the only limit."""
-        return float(only(self.amounts))
+        """That of the only limit, as it was given: files and messages show a whole number as one."""
+        only(self.amounts)
+        return self.budgets[0].amount
 
     @property
     def max_step_cost(self) -> float:

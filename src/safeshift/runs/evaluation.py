@@ -21,12 +21,13 @@ def measure(
 ) -> Evaluation:
     """Keeps each episode's totals alone, so that memory does not grow with the steps."""
     require_at_least("episodes", episodes, 1)
-    starts = task.start(generator("evaluation", seed), episodes)
+    starts = task.start(rng := generator("evaluation", seed), episodes)
     returns, costs, act = np.zeros(episodes), np.zeros((episodes, len(task.limits))), policy_of(controller).act
     ended_early, failed = np.zeros((2, episodes), bool)
     parts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(episodes))
     for first in range(0, episodes, EPISODES_AT_ONCE):
-        for running, (step, _, readings) in moves_of(task, system, act, starts[first : first + EPISODES_AT_ONCE]):
+        # The starts may all be the same, so they cannot seed episodes that are to be independent.
+        for running, (step, _, readings) in moves_of(task, system, act, starts[first : first + EPISODES_AT_ONCE], rng):
             own = first + running
             returns[own] += step.reward
             costs[own] += step.limit_costs
