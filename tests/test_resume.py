@@ -71,7 +71,6 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(call, tmp_path):
 @pytest.mark.parametrize(("method", "stops"), [("grounded", (0, 4, 6, 10)), ("dasar", (9, 14)), ("cpo", (3,))])
 @pytest.mark.slow
 def test_ctrl_c_at_any_stage_and_again_after_resuming_changes_nothing(method, stops, tmp_path):
-    # No checkpoint keeps a budget of 0 there, so a second spell of training is resumed too.
     settings = TINY[method] | ({} if method == "dasar" else LONGER)
     problem = write_problem(tmp_path, "reward = cost = lambda state, action, next_state: action[:, 0] ** 2 / 25")
     arguments = {"method": method, "settings": settings, "budget": 0}

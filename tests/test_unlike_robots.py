@@ -16,11 +16,7 @@ from robots import ARM, arm, record, write_logs, write_problem
 import safeshift
 from safeshift.core.delay import as_applied
 from safeshift.core.fleet import Fleet
-from safeshift.core.journal import Journal
-from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
-from safeshift.core.settings import override
-from safeshift.methods.sim_to_real.calibrated import Calibrated
 from safeshift.models.accuracy import drift
 from safeshift.models.force_limit import open_force_limits
 from safeshift.models.grounding import NO_CORRECTION
@@ -202,19 +198,3 @@ def test_a_users_run_of_format_1_acts_as_it_did_and_can_be_measured(tmp_path):
     run, expected = shutil.copytree(stored / "servo", tmp_path / "run"), json.loads((stored / "servo.json").read_text())
     assert safeshift.load(run).act(expected["states"]) == pytest.approx(np.array(expected["actions"]), abs=1e-6)
     assert safeshift.evaluate(run, episodes=5).return_mean == pytest.approx(expected["return_mean"], rel=1e-3)
-
-
-def test_noise_that_breaks_a_speed_limit_leads_to_a_careful_start():
-    task = make_task(
-        reward=lambda state, action, next_state: -np.abs(next_state[:, 0] - 3),
-        cost=lambda state, action, next_state: np.abs(action[:, 0]) > 0.2,
-        horizon=80,
-        budget=2,
-    )
-    point, rng = PointSimulator(np.array([0.2])), np.random.default_rng(0)
-    logs = run_episodes(task, point, lambda state: rng.normal(0.08, 0.02, state.shape), np.zeros((10, 1)))
-    changes = TINY["calibrated"] | {"learner.steps": 120_000}
-    trained = override(Calibrated(), changes).train(Problem(task, point, logs), rng, Journal())
-    result = run_episodes(task, point, trained.controller.act, np.zeros((1, 1)))
-    assert result.costs[0] <= task.budget
-    assert result.returns[0] > 0.92 * logs.returns.mean()

@@ -99,7 +99,7 @@ class ProblemSpec(Section):
     @model_validator(mode="after")
     def _has_sound_limits(self) -> Self:
         if self.task.budget is None and not self.limits:
-            raise ValueError("task.budget: give a budget for the task's cost, or name some [limits]")
+            raise ValueError("task.budget: Field required; give a budget for the task's cost, or name some [limits]")
         for name, limit in self.limits.items():
             if name in ("reward", "terminated", "start", "step", "make_env") or (name == COST and self.has_cost):
                 raise ValueError(f"limits.{name}: that name has another use; give the limit and its function another")
