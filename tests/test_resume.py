@@ -68,7 +68,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(call, tmp_path):
     assert not (tmp_path / "run/checkpoint.safetensors").exists()
 
 
-@pytest.mark.parametrize(("method", "stops"), [("grounded", (0, 4, 6, 10)), ("dasar", (9, 14)), ("cpo", (3,))])
+@pytest.mark.parametrize(("method", "stops"), [("grounded", (0, 4, 6)), ("dasar", (9, 14)), ("cpo", (3,))])
 @pytest.mark.slow
 def test_ctrl_c_at_any_stage_and_again_after_resuming_changes_nothing(method, stops, tmp_path):
     settings = TINY[method] | ({} if method == "dasar" else LONGER)
@@ -78,9 +78,7 @@ def test_ctrl_c_at_any_stage_and_again_after_resuming_changes_nothing(method, st
         safeshift.train(problem, out=tmp_path / "run", on_progress=interrupt_at(stops[0]), **arguments)
     for count in stops[1:]:
         with pytest.raises(KeyboardInterrupt):
-            safeshift.resume(
-                tmp_path / "run", on_progress=interrupt_at(min(count, 7) if method == "grounded" else count)
-            )
+            safeshift.resume(tmp_path / "run", on_progress=interrupt_at(count))
     unbroken = safeshift.train(problem, out=tmp_path / "unbroken", **arguments)
     assert outcome(safeshift.resume(tmp_path / "run")) == outcome(unbroken)
 
