@@ -31,7 +31,7 @@ LOGS = Episodes(
         ROW[:, None] / 20,
         STATE + np.array([0, 1]),
         ROW + 1.0,
-        np.isin(ROW, [0, 2, 4, 8]) * 0.5,
+        np.isin(ROW, [0, 2, 4, 8])[:, None] * 0.5,
         np.isin(ROW, [0, 8]),
         np.isin(ROW, [4, 8, 10]),
         ROW < 0,
@@ -154,7 +154,7 @@ def test_a_huge_or_damaged_hdf5_is_refused_before_it_is_read(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize("task", BENCHMARKS)
+@pytest.mark.parametrize("task", [name for name, source in BENCHMARKS.items() if not source.reads])
 def test_our_tasks_pass_gymnasiums_checker(task):
     check_env(gymnasium.make(f"safeshift/{task.title()}-v0").unwrapped)
 

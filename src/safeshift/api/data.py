@@ -26,7 +26,7 @@ def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0)
     require_unused(Path(out), empty_folder=False)
     form, rules = datasets.format_of(Path(out)), source.task()
     require_one_cost(task, rules.terms.names)
-    logs = source.logs(rules, episodes, seed)
+    logs = source.logs(rules, episodes=episodes, seed=seed)
     datasets.write(Path(out), logs, form, rules.name)
     return DataSummary.of(logs, rules.budget)
 

@@ -208,18 +208,27 @@ class OnPolicyLearner(ABC):
             )
 
     def init(
-        self, rng: np.random.Generator, observation_size: int, action_size: int, ramped: Sequence[bool] = (False,), privileged: int = 0
+        self,
+        rng: np.random.Generator,
+        observation_size: int,
+        action_size: int,
+        ramped: Sequence[bool] = (False,),
+        privileged: int = 0,
     ) -> OnPolicyState:
         policy = ClippedGaussian(
             MLP.random(rng, (observation_size, *self.hidden, action_size), self.activation, output_gain=0.01),
             np.full(action_size, self.first_log_std, np.float32),
         )
-        value = MLP.random(rng, (observation_size + privileged, *self.hidden, 1 + len(ramped)), self.activation, output_gain=0.1)
+        value = MLP.random(
+            rng, (observation_size + privileged, *self.hidden, 1 + len(ramped)), self.activation, output_gain=0.1
+        )
         key, multiplier = (
             jax.random.PRNGKey(rng.integers(2**31)),
             Multiplier.at(np.full(len(ramped), self.initial_multiplier)),
         )
-        return OnPolicyState(trainable(policy), trainable(value), multiplier, key, np.array(ramped), np.float32(self.first_pace))
+        return OnPolicyState(
+            trainable(policy), trainable(value), multiplier, key, np.array(ramped), np.float32(self.first_pace)
+        )
 
     def estimate(self, state: OnPolicyState, rollout: Rollout) -> Samples:
         """Advantages and value targets for a rollout."""

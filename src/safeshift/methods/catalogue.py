@@ -57,7 +57,7 @@ FOR_LARGE_ROBOTS: dict[str, Method] = {
 
 # A controller with sensors and commands has more to learn, and its actions are on the scale of the logged ones.
 ONBOARD_REFINER = PPOLagrangian(
-    steps=3_000_000,
+    steps=2_000_000,
     members=224,
     probes=32,
     rollout_steps=24,
@@ -217,7 +217,8 @@ def configure(
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
     elif onboard and isinstance(config, Refinement) and not is_imported(method):
-        config = replace(config, learner=ONBOARD_REFINER, cloning=ONBOARD_CLONING, selection=ONBOARD_SELECTION)
+        learner = ONBOARD_REFINER if state_size > ORDINARY_STATE_SIZE else replace(ONBOARD_REFINER, hidden=(64, 64))
+        config = replace(config, learner=learner, cloning=ONBOARD_CLONING, selection=ONBOARD_SELECTION)
     elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)
         if effort > 1:

@@ -61,7 +61,9 @@ class Refinement(Method):
         clones = self.cloning.clones(task, course.simulator, logs, self.learner.hidden, rng, self.learner.activation)
         if problem.earlier is not None:
             # It may be of any method, and see and act on other scales, so it is taught to a new network.
-            teaching = Distillation(updates=self.cloning.updates, hidden=self.learner.hidden, activation=self.learner.activation)
+            teaching = Distillation(
+                updates=self.cloning.updates, hidden=self.learner.hidden, activation=self.learner.activation
+            )
             clones.append(
                 Clone(teaching.student(problem.earlier, task, course.judge, logs, rng), "the earlier controller")
             )
