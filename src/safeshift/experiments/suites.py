@@ -118,6 +118,10 @@ def jobs_of(name: str, choice: Choice, preset: str, settings: dict[str, Any], ep
         own |= {"settings": settings, "seed": seed + SEED_OFFSETS.get(level, 0)}
         if suite.kind == "sim_to_real":
             benchmark(problem).simulator({gap: level} if gap else {})
+            if benchmark(problem).reads:
+                raise InputError(
+                    f"a suite's tables have one budget, but {problem!r} has several; use train and evaluate"
+                )
             own |= {"episodes": episodes} if episodes else {}
         else:
             if not built_in_family(problem).held_out_tasks and suite.kind == "transfer":
