@@ -78,7 +78,7 @@ def train(
     _require_fit(method, chosen, whole)
     assembled = whole.to_learn_from(None if earlier is None else with_simulator(earlier, whole).controller)
     task, episodes = assembled.wired_task, assembled.recorded
-    config = configure(method, preset, task.name, len(assembled.layout.names), settings or {}, bool(assembled.reads))
+    config = configure(method, preset, task.name, len(assembled.layout.names), settings or {}, task)
     own, definition = assembled.own, source.definition
     if own is not None and definition is not None and definition.file is not None:
         own = own.model_copy(

@@ -26,6 +26,8 @@ from safeshift.nets.mlp import MLP, Activation
 from safeshift.nets.policy import ClippedGaussian
 from safeshift.nets.scaling import Moments, Scaler
 
+_blend = jax.jit(optax.incremental_update)
+
 
 class Rollout(NamedTuple):
     """Each field is (time, members, ...). `signal` holds the scaled reward, then each limit's scaled cost."""
@@ -121,6 +123,8 @@ class OnPolicyLearner(ABC):
     """How many budgets a fall counts against the constraint by the end. It sets in after a third of the run,
     since from the start it would teach a robot to stand still."""
     initial_multiplier: NonNegativeFloat = 0.0
+    averaging_rate: Share = 1.0
+    """Checkpoints are a moving average of the policy, which moves this far in each iteration."""
     value_warmup: NonNegativeInt = 0
     """Iterations in which a given starting policy stays as it is."""
 
@@ -187,7 +191,7 @@ class OnPolicyLearner(ABC):
         if start is None or privileged:
             # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
             collect(state.policy.parameters, scaler(), -1.0)
-        now = Carried(state=state, scaler=scaler())
+        now = Carried(state=state, scaler=scaler(), average=state.policy.parameters)
         parts: tuple[Remembering, ...] = now, fleet, moments, reward_scale, *tutor.parts
         for iteration in (journal or Journal()).iterations(self.iterations, rng, *parts):
             if start is None and iteration <= self.iterations // 2:
@@ -198,13 +202,14 @@ class OnPolicyLearner(ABC):
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
             now.state = improved._replace(policy=now.state.policy, pace=now.state.pace) if waiting else improved
+            now.average = _blend(now.state.policy.parameters, now.average, self.averaging_rate)
             yield Snapshot(
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
                 outcome=fleet.recent(),
                 multipliers=np.asarray(now.state.multiplier.value),
                 scaler=now.scaler.leading(shown),
-                policy=now.state.policy.parameters,
+                policy=now.average,
             )
 
     def init(

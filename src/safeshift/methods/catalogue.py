@@ -5,7 +5,9 @@ from dataclasses import is_dataclass, replace
 from typing import Any
 
 from safeshift.core.errors import InputError, lookup
+from safeshift.core.observation import FULL_STATE
 from safeshift.core.settings import override
+from safeshift.core.task import Task
 from safeshift.learners.cpq import CPQ
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
@@ -70,6 +72,7 @@ ONBOARD_REFINER = PPOLagrangian(
     epochs=3,
     minibatches=6,
     log_std=(-2.4, -3.3),
+    averaging_rate=0.08,
     value_warmup=12,
     initial_multiplier=0.02,
     final_fall_price=7,
@@ -77,6 +80,8 @@ ONBOARD_REFINER = PPOLagrangian(
         budget_share=0.5, proportional=0, integral=0.2, compounding=50, ceiling=2, allowance_share=0.6, easing=True
     ),
 )
+# Bad episodes are rare, so their share is a noisy figure to steer by, and a high price is needed from the start.
+RELIABLE_RULE = MultiplierRule(proportional=0, integral=0.1, compounding=40, ceiling=6)
 ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.2, rows=60_000)
 ONBOARD_SELECTION = Selection(checkpoints=5, start=0.8, episodes=(96, 256), max_episodes=800, caution=0.02)
 
@@ -209,15 +214,19 @@ def preset_of(method: str, preset: str) -> Method:
 
 
 def configure(
-    method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any], onboard: bool = False
+    method: str, preset: str, task_name: str, state_size: int, settings: Mapping[str, Any], task: Task | None = None
 ) -> Method:
     """A preset, fitted to the size of the problem, with the user's `settings` on top."""
     config: Any = preset_of(method, preset)
     fitted: dict[str, Any] = {}
     if config is PAPER_DASAR:
         fitted = PAPER_SETTINGS_BY_TASK.get(task_name, {})
-    elif onboard and isinstance(config, Refinement) and not is_imported(method):
-        learner = ONBOARD_REFINER if state_size > ORDINARY_STATE_SIZE else replace(ONBOARD_REFINER, hidden=(64, 64))
+    elif task and task.observer is not FULL_STATE and isinstance(config, Refinement) and not is_imported(method):
+        learner = ONBOARD_REFINER
+        if state_size <= ORDINARY_STATE_SIZE:
+            learner = replace(learner, steps=1_600_000, hidden=(64, 64))
+        if task.reliability is not None:
+            learner = replace(learner, multiplier=RELIABLE_RULE, initial_multiplier=1.0)
         config = replace(config, learner=learner, cloning=ONBOARD_CLONING, selection=ONBOARD_SELECTION)
     elif preset != "paper" and not is_imported(method):
         effort = min(max(state_size / ORDINARY_STATE_SIZE, 1), MOST_EFFORT)

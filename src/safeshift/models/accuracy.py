@@ -30,6 +30,18 @@ def drift(simulator: Simulator, logs: Episodes) -> float:
     return float(np.mean(np.abs(state - logged).mean(axis=0)[moving] / moved[moving])) if len(moving) else 0.0
 
 
+def drift_from_noise(simulator: Simulator, logs: Episodes, noise: np.ndarray, rng: np.random.Generator) -> float:
+    """What a perfect simulator would show, since its replays begin and end at readings with this much noise."""
+    steps, rows = (logs := logs.cut(AHEAD)).steps, logs.first_rows
+    state, next_state = steps.state.copy(), steps.next_state.copy()
+    while len(rows):
+        next_state[rows] = simulator.step(state[rows], steps.action[rows]).next_state
+        rows = rows[~steps.ended[rows]] + 1
+        state[rows] = next_state[rows - 1]
+    state, next_state = (rng.normal(each, noise) for each in (state, next_state))
+    return drift(simulator, Episodes(steps._replace(state=state, next_state=next_state)))
+
+
 class Noise(NamedTuple):
     """Standard deviations for each entry of the state."""
 

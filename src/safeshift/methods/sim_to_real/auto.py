@@ -16,9 +16,10 @@ from safeshift.methods.sim_to_real.calibrated import Calibrating
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Grounds, Members, corrected
 from safeshift.methods.sim_to_real.split import Split
-from safeshift.models.accuracy import drift
+from safeshift.models.accuracy import drift, drift_from_noise
 from safeshift.models.grounding import NO_CORRECTION
 from safeshift.models.latency import action_delay
+from safeshift.models.sensor_noise import reading_noise
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 
@@ -66,7 +67,13 @@ class Auto(Grounded):
         journal.report("learning the simulator's error")
         simulator = fit.simulator
         members, correction = self.correct(problem.task, simulator, split, rng, journal)
-        tightness = min(drift(corrected(simulator, members.training), split.checking) / self.full_trust_drift, 1)
+        left = drift(corrected(simulator, members.training), split.checking)
+        if problem.task.noise and (raw := split.readings) is not None:
+            # Noisy sensors are no reason to distrust the model.
+            noise = reading_noise(raw.fitting.steps.state, raw.fitting)
+            floor = drift_from_noise(simulator, raw.checking, noise, rng)
+            left = max(drift(corrected(simulator, members.training), raw.checking) - floor, 0)
+        tightness = min(left / self.full_trust_drift, 1)
         decision = f"Set the trust region to {tightness:.0%} of its weight, in step with the drift that is left."
         decisions = [*lateness, *fit.decisions, correction, decision]
         return Grounds(simulator, members, tightness * self.trust_weight, split, decisions)
