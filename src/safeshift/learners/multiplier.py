@@ -51,7 +51,8 @@ class MultiplierRule:
     allowance_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of the run after which none is left."""
     easing: bool = False
-    """Whether the aim also starts at the opening cost, and falls geometrically over that share."""
+    """Whether the aim also starts at the opening cost, and falls geometrically over that share.
+    Errors are then relative to the aim."""
 
     def update(
         self, multiplier: Multiplier, costs: np.ndarray, task: Task, elapsed: float, fraction: float
@@ -70,7 +71,7 @@ class MultiplierRule:
         opening = np.where(early, np.fmax(multiplier.opening, costs), multiplier.opening)
         if self.easing:
             aim = np.maximum(aim, aim ** (1 - left) * opening**left)
-            unit = np.maximum(unit, aim)
+            unit = np.maximum(aim, terms.max_step_costs if task.reliability is None else 0)
         error = np.clip((costs - aim) / unit, -1, self.largest_error)
         growth = self.integral * elapsed * error * (1 + self.compounding * multiplier.integral)
         integral = np.clip(multiplier.integral + growth, 0, self.ceiling)
