@@ -7,11 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from functools import partialmethod
 from pathlib import Path
 from types import SimpleNamespace
 
 import dask
+import numpy as np
 import pytest
 from probes import LANE_ONE, SMALL_META, TINY, TINY_AUTO
 
@@ -27,14 +29,17 @@ RUN_SMALL = ("costa", "dasar", "experiments", "grounded", "tasks")
 TINY_META = SMALL_META | {name: 50 for name in SMALL_META if name.endswith(("updates", "iterations"))}
 
 
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
 def python_of(page):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    return example
+    return "".join(blocks_of(f"docs/{page}.md", "python"))
 
 
 def commands_of(page):
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    return [shlex.split(line, comments=True)[1:] for line in blocks.splitlines() if line.startswith("safeshift ")]
+    lines = "".join(blocks_of(page, "sh")).splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("safeshift ")]
 
 
 @pytest.mark.parametrize("page", ["api", "problems"])
@@ -45,22 +50,43 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert names["result"].episodes > 1
 
 
+def edited_as_in_the_tutorial():
+    draft = tomllib.loads(Path("problem.toml").read_text())
+    task, sections = map(tomllib.loads, blocks_of("docs/tutorial.md", "toml"))
+    del draft["task"]["budget"], draft["task"]["max_step_cost"]
+    return draft | sections | {"task": draft["task"] | task}
+
+
 def test_the_tutorial_runs_at_small_size(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/crane", tmp_path / "crane"))
     small = ["--set", *(f"{name}={json.dumps(value)}" for name, value in TINY_AUTO.items())]
-    commands = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+    commands = "".join(blocks_of("docs/tutorial.md", "sh"))
     for program, *words in map(shlex.split, re.sub(r"--episodes \d+", "--episodes 10", commands).splitlines()):
         if program == "safeshift":
             # So short a training need not be safe, and ten trials cannot show it.
             expected = {"train": (0, 3), "export": (0, 3), "assess": (3,)}.get(words[0], (0,))
             assert main(words + small * (words[0] in ("check", "train"))) in expected
         else:
+            if program == "cp":
+                assert tomllib.loads(Path("finished/problem.toml").read_text()) == edited_as_in_the_tutorial()
             subprocess.run([sys.executable if program == "python" else program, *words], check=True)
     printed = capsys.readouterr().out
     assert "10 episodes on the real system" in printed
     assert "not this controller" not in printed
     assert safeshift.resume("run-2").record.logs.episodes == 20
     assert "Verdict" in Path("run/report.html").read_text()
+
+    rules, loop = blocks_of("docs/tutorial.md", "python")
+    assert Path("task.py").read_text().endswith(rules)
+    actions, controller = [], safeshift.load("run")
+    exec(loop, {"robot": SimpleNamespace(encoders=lambda: [len(actions) / 100, 0], drive=actions.append)})
+    expected = [controller.act({"joint_pos": [step / 100, 0], "target": 1.5}) for step in range(100)]
+    np.testing.assert_allclose(actions, expected, atol=1e-3)
+
+    # The page on signals goes on with this crane and its run.
+    exec(python_of("signals"), names := {})
+    assert (names["action"].shape, names["actions"].shape) == ((1,), (8, 1))
+    assert list(safeshift.describe_data("logs/*.csv", problem=names["problem"]).limits) == ["sway"]
 
 
 def test_the_robot_loop_runs(tmp_path, monkeypatch):

@@ -14,10 +14,14 @@
         <joint name="rope" type="hinge" axis="0 1 0"/>
         <geom type="capsule" fromto="0 0 0 0 0 -1" size="0.005" mass="0.05"/>
         <geom type="sphere" pos="0 0 -1" size="0.09" mass="4" rgba="0.9 0.6 0.1 1"/>
+        <site name="hook" pos="0 0 -1"/>
       </body>
     </body>
   </worldbody>
   <actuator>
     <motor name="drive" joint="trolley" ctrlrange="-15 20"/>
   </actuator>
+  <sensor>
+    <framepos name="load_pos" objtype="site" objname="hook"/>
+  </sensor>
 </mujoco>

@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 PERIOD, STEPS = 0.04, 100
-HEADER = "time,trolley_pos,rope_angle,trolley_vel,rope_vel,drive_cmd"
+HEADER = "time,trolley_pos,rope_angle,trolley_vel,rope_vel,target,drive_cmd"
 
 
 def real_model():
@@ -25,24 +25,32 @@ def real_model():
 
 
 def operator(rng):
-    """Steers for the goal at a pace of their own, with an unsteady hand."""
+    """Steers for the target at a pace of their own, with an unsteady hand."""
     pace = rng.uniform(0.2, 1.3)
-    return lambda state: 8 * (np.clip(2 - state[0], -pace, pace) - state[2]) + rng.normal(0, 3, 1)
+    return lambda pos, vel, target: 8 * (np.clip(target - pos[0], -pace, pace) - vel[0]) + rng.normal(0, 3, 1)
 
 
-def exported(file):
-    session = onnxruntime.InferenceSession(file)
-    return lambda state: session.run(["action"], {"state": state[None].astype(np.float32)})[0][0]
+def exported(session):
+    """The controller for one episode. It is given the encoders and the target, and no velocity."""
+    size = next(each.shape[1] for each in session.get_inputs() if each.name == "memory")
+    memory = np.zeros((1, size), np.float32)
+
+    def act(pos, vel, target):
+        nonlocal memory
+        inputs = {"joint_pos": np.float32([pos]), "target": np.float32([[target]]), "memory": memory}
+        action, memory = session.run(["action", "next_memory"], inputs)
+        return action[0]
+
+    return act
 
 
 def episode(model, act, rng):
-    data, rows = mujoco.MjData(model), []
+    data, rows, target = mujoco.MjData(model), [], rng.uniform(0.5, 2.0)
     data.qpos[:] = rng.normal(0, [0.1, 0.02])
     for step in range(STEPS + 1):
-        state = np.r_[data.qpos, data.qvel]
-        command = np.clip(act(state), -15, 20)
-        rows.append([step * PERIOD, *state, *command])
-        data.ctrl[:] = np.sign(command) * np.maximum(np.abs(command) - 0.7, 0)  # small commands do nothing
+        drive = np.clip(act(data.qpos, data.qvel, target), -15, 20)
+        rows.append([step * PERIOD, *data.qpos, *data.qvel, target, *drive])
+        data.ctrl[:] = np.sign(drive) * np.maximum(np.abs(drive) - 0.7, 0)  # small actions do nothing
         mujoco.mj_step(model, data, round(PERIOD / model.opt.timestep))
     return rows
 
@@ -55,8 +63,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.folder.mkdir(parents=True)
     rng, model = np.random.default_rng(list(options.folder.name.encode())), real_model()
-    controller = options.onnx and exported(options.onnx)
+    session = options.onnx and onnxruntime.InferenceSession(options.onnx)
     for number in range(options.episodes):
-        rows = episode(model, controller or operator(rng), rng)
+        rows = episode(model, exported(session) if session else operator(rng), rng)
         np.savetxt(options.folder / f"{number:03}.csv", rows, "%.6f", ",", header=HEADER, comments="")
     print(f"Logged {options.episodes} episodes in {options.folder}")
