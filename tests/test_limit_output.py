@@ -62,8 +62,8 @@ def test_train_and_export_show_what_is_expected_of_each_limit(run, shown):
 
 def test_evaluate_shows_each_limit_and_the_reliability(run, shown):
     text = shown("evaluate", run, "--episodes", 40)
-    assert "limit cost 95% bound budget over budget verdict logged cost" in text
-    assert re.search(r"speed 0.00 0\.7\d 2 0.0% undecided 0.00", text)
+    assert "limit cost budget over budget 95% bound verdict logged cost" in text
+    assert re.search(r"speed 0.00 2 0.0% 7\.\d% undecided 0.00", text)
     assert re.search(r"reliability 100.0% .* at least 92\.\d% .* asks for 90%", text)
     assert "the controller that made the logs: return" in text
 
@@ -88,7 +88,7 @@ def test_check_copes_with_logs_that_lack_the_whole_state(tmp_path, shown):
     text = shown("check", write_problem(tmp_path, ANGLES_ONLY, NEEDS_RATE))
     assert "return not measured" in text and "for the limits that the logs measure" in text
     assert "speed not measured - 2 - undecided" in text
-    assert "command delay" not in text and "Root mean square" not in text
+    assert "action delay" not in text and "Root mean square" not in text
 
 
 def test_one_cost_gains_only_a_line_about_the_logged_controller(capsys):

@@ -1,5 +1,6 @@
 """Runs that a release wrote open anywhere, and act and move as they did then."""
 
+import inspect
 import json
 import re
 import shutil
@@ -51,6 +52,12 @@ def test_every_kind_is_stored():
     finished = kinds_in(file for file in files if file.parent.name not in STOPPED)
     assert kinds_in(files) - finished == set(ONLY_WHILE_TRAINING)
     assert kinds_in(files) == set(archive.KINDS) - NOT_YET_STORED
+
+
+@pytest.mark.parametrize("name", archive.KINDS)
+def test_the_schema_names_every_field_of_a_kind(name):
+    kind = archive.KINDS[name]
+    assert set(kind.attributes.values()) == set(inspect.signature(kind.builds).parameters)
 
 
 @pytest.mark.parametrize("name", RESULTS["controllers"])

@@ -112,7 +112,7 @@ def check(
     actuators = excitation(used, task.dynamics_view, simulator, layout)
 
     warnings = unmeasured + [
-        f"The commands of {row['name']} hardly vary, or follow from the state. "
+        f"The actions of {row['name']} hardly vary, or follow from the state. "
         "Log some with noise added, so that their effect shows."
         for row in actuators
         if not row["varies_enough"]
@@ -123,7 +123,7 @@ def check(
         warnings.append("No logged episode is within the budget, so training has no safe behaviour to start from.")
     if delay >= SERIOUS_DELAY:
         warnings.append(
-            "Commands take effect late. If the logger causes that, shift its actions. "
+            "Actions take effect late. If the logger causes that, shift them. "
             "If the robot does, `auto` trains with the delay, and no other method does."
         )
     if errors["velocity_rmse"]["grounded"] > POOR_FIT * errors["velocity_rmse"]["constant"]:

@@ -191,7 +191,7 @@ def show_checkup(result: Checkup) -> None:
     # Without the whole state, no step was compared, and so no delay was looked for.
     if result.velocity_rmse:
         delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
-        rows["command delay"] = delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else "")
+        rows["action delay"] = delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else "")
     show_rows(rows)
     if tabled:
         show_limits(wording.judged_limits(logged.limits))

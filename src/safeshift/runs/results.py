@@ -34,6 +34,8 @@ class LimitResult:
     cost_upper: float
     """One-sided bounds on the mean that hold for any distribution of cost. The upper one is of 95%."""
     over_budget_rate: float | None
+    over_budget_upper: float | None = None
+    """Under a reliability, the verdict goes by this bound on that share."""
 
 
 @dataclass(frozen=True)

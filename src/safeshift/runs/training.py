@@ -70,11 +70,12 @@ def train_into(
 ) -> Run:
     """From the writer's checkpoint, if it has one. A built-in task has no `definition`."""
     problem = assembled.problem
+    policy = "deterministic" if getattr(getattr(method, "learner", None), "probes", 0) else "stochastic"
 
     def listen(stage: str, snapshot: Snapshot | None) -> None:
         progress = Progress.of(stage, problem.task.terms, snapshot)
         if snapshot is not None:
-            journal.log({**progress._asdict(), "policy": "stochastic", "measured_on": "simulator"})
+            journal.log({**progress._asdict(), "policy": policy, "measured_on": "simulator"})
         if on_progress is not None:
             on_progress(progress)
 

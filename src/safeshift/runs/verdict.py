@@ -107,6 +107,7 @@ def judge(totals: Totals, terms: Terms, measured_on: System, measured: Measured 
             cost_lower=claims.means[index].lower(),
             cost_upper=claims.means[index].upper(),
             over_budget_rate=mean(totals.costs[:, index] > budget.amount) if estimated[index] else None,
+            over_budget_upper=None if terms.reliability is None else claims.by_limit[index].upper(),
         )
         for index, budget in enumerate(terms.budgets)
     }

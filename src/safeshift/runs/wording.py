@@ -24,10 +24,16 @@ def needs_table(limits: Mapping[str, LimitResult]) -> bool:
 
 
 def judged_limits(limits: Mapping[str, LimitResult], logged: LoggedResult | None = None) -> Table:
-    table = [["limit", "cost", "95% bound", "budget", "over budget", "verdict"]]
+    """The bound is on what the verdict goes by: the mean cost, or under a reliability the share over budget."""
+    by_share = any(limit.over_budget_upper is not None for limit in limits.values())
+    titles = ["budget", "over budget", "95% bound"] if by_share else ["95% bound", "budget", "over budget"]
+    table = [["limit", "cost", *titles, "verdict"]]
     for name, limit in limits.items():
-        bound, over = (f"{limit.cost_upper:.2f}", f"{limit.over_budget_rate or 0:.1%}") if limit.measured else "--"
-        table.append([name, cost_of(limit), bound, f"{limit.budget:g}", over, limit.verdict])
+        cells = {"budget": f"{limit.budget:g}", "over budget": "-", "95% bound": "-"}
+        if limit.measured:
+            cells["over budget"] = f"{limit.over_budget_rate or 0:.1%}"
+            cells["95% bound"] = f"{limit.over_budget_upper:.1%}" if by_share else f"{limit.cost_upper:.2f}"
+        table.append([name, cost_of(limit), *(cells[title] for title in titles), limit.verdict])
     return _beside(table, logged)
 
 
