@@ -6,6 +6,8 @@ import numpy as np
 
 from safeshift.core.scatter import scattered
 
+BEYOND_THRESHOLDS = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Command:
@@ -25,12 +27,12 @@ class Command:
         low, high = np.quantile(np.vstack([choices, nearby]), [0, 1], axis=0)
         return Command(name, low, high, every, choices, nearby)
 
-    def widened(self) -> Command:
-        return self if self.nearby is None else replace(self, choices=self.nearby)
-
-    @property
-    def size(self) -> int:
-        return len(self.low)
+    def widened(self, is_threshold: bool) -> Command:
+        """To train on. A budget is kept on average over commands, so a threshold's ends must not be the hardest."""
+        if self.nearby is not None:
+            return replace(self, choices=self.nearby)
+        beyond = BEYOND_THRESHOLDS * (self.high - self.low) if is_threshold else 0
+        return replace(self, low=self.low - beyond, high=self.high + beyond)
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         if self.choices is None:

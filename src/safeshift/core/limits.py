@@ -13,7 +13,7 @@ from safeshift.core.terms import COST, ROUNDING, Budget
 
 LARGEST_SIGNAL = 1e30
 """Learners sum in single precision."""
-MOST_PRESSURE = 4.0
+MOST_PRESSURE = 20.0
 
 
 class Charge(NamedTuple):
@@ -99,8 +99,12 @@ class Threshold:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        commands = (end for end in (self.at_most, self.at_least) if isinstance(end, str))
-        return *needs_of(self.function).signals, *commands
+        return *needs_of(self.function).signals, *self.commands
+
+    @property
+    def commands(self) -> list[str]:
+        """Those that are its thresholds."""
+        return [end for end in (self.at_most, self.at_least) if isinstance(end, str)]
 
     @property
     def terms(self) -> Budget:
@@ -140,10 +144,10 @@ class Threshold:
 def pressure(excess: np.ndarray) -> np.ndarray:
     """A smooth stand-in for the count, from each entry's excess in ramps. A count has no slope to learn from.
 
-    It rises from 0, one ramp before the threshold, to 1 at it, and beyond that ever more slowly to MOST_PRESSURE.
+    It rises from 0, one ramp before the threshold, to 1 at it, and goes on at that slope up to MOST_PRESSURE.
     """
     total = np.sum(np.maximum(1 + excess, 0) ** 2, axis=1)
-    return np.where(total > 1, MOST_PRESSURE * total / (MOST_PRESSURE - 1 + total), total)
+    return np.where(total > 1, np.minimum(2 * np.sqrt(total) - 1, MOST_PRESSURE), total)
 
 
 Limit = Cost | Threshold

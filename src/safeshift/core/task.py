@@ -99,6 +99,11 @@ class Task:
         limits = (replace(x, tightening=x.margin) if isinstance(x, Threshold) else x for x in self.limits)
         return replace(self, limits=tuple(limits))
 
+    def with_wider_commands(self) -> Task:
+        """As methods see it."""
+        thresholds = [name for limit in self.limits if isinstance(limit, Threshold) for name in limit.commands]
+        return replace(self, commands=tuple(each.widened(each.name in thresholds) for each in self.commands))
+
     def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
         return Inputs(state, action, next_state, {"action": action, "last_action": action, **(signals or {})})
 

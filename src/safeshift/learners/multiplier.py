@@ -11,7 +11,7 @@ from safeshift.core.settings import Share
 from safeshift.core.task import Task
 from safeshift.core.terms import AIMED_SHARE
 
-OPENING_SHARE = 0.08
+OPENING_SHARE = 0.05
 
 
 class Multiplier(NamedTuple):
@@ -39,6 +39,8 @@ class MultiplierRule:
     budget_share: Share = 0.8
     """The share of the budget to aim at."""
     proportional: NonNegativeFloat = 0.15
+    relative_proportional: NonNegativeFloat = 0.0
+    """The same for the logarithm, which suits a multiplier of any size."""
     integral: NonNegativeFloat = 8.0
     """How far the multiplier would rise over a whole run at twice the budget, before compounding."""
     compounding: NonNegativeFloat = 0.6
@@ -75,4 +77,5 @@ class MultiplierRule:
         error = np.clip((costs - aim) / unit, -1, self.largest_error)
         growth = self.integral * elapsed * error * (1 + self.compounding * multiplier.integral)
         integral = np.clip(multiplier.integral + growth, 0, self.ceiling)
-        return Multiplier(np.maximum(integral + self.proportional * error, 0), integral, opening)
+        value = integral * np.exp(self.relative_proportional * error) + self.proportional * error
+        return Multiplier(np.maximum(value, 0), integral, opening)

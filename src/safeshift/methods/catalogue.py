@@ -77,7 +77,14 @@ ONBOARD_REFINER = PPOLagrangian(
     initial_multiplier=0.02,
     final_fall_price=7,
     multiplier=MultiplierRule(
-        budget_share=0.5, proportional=0, integral=0.2, compounding=50, ceiling=2, allowance_share=0.6, easing=True
+        budget_share=0.5,
+        proportional=0,
+        relative_proportional=0.5,
+        integral=0.15,
+        compounding=40,
+        ceiling=2,
+        allowance_share=0.6,
+        easing=True,
     ),
 )
 # Bad episodes are rare, so their share is a noisy figure to steer by, and a high price is needed from the start.

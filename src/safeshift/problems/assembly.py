@@ -110,7 +110,7 @@ class Assembled:
     @cached_property
     def problem(self) -> Problem:
         task, rng = self.wired_task, generator("inspection", 0)
-        task = replace(task, commands=tuple(each.widened() for each in task.commands))
+        task = task.with_wider_commands()
         if (
             task.commands
             and self.rows.whole

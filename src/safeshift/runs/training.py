@@ -91,7 +91,7 @@ def train_into(
     controller: Deployed = trained.controller
     if isinstance(observer := problem.task.observer, Onboard):
         assert isinstance(controller, PolicyController)
-        controller = OnboardController(observer, controller, problem.task.commands)
+        controller = OnboardController(observer, controller, assembled.task.commands)
     if episodic:
         assert isinstance(controller, PolicyController)
         controller = replace(controller, state_size=len(record.layout.names))
