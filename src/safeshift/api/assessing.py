@@ -31,6 +31,7 @@ from safeshift.runs.measurements import Which, is_writable
 from safeshift.runs.results import Evaluation
 from safeshift.runs.trials.assessment import Given, assess_campaign
 from safeshift.runs.trials.background import Background
+from safeshift.runs.trials.dead_sensors import never_alive
 from safeshift.runs.writer import LOCK
 from safeshift.sims.gym import EpisodicEnv
 
@@ -92,9 +93,14 @@ def _of_trained(run: Run, assembled: Assembled) -> Background:
     if own is not None and not {"reward", *task.terms.names} <= set(own.functions):
         return known
     ruled = task if own is None or "terminated" in own.functions else replace(task, terminated=None)
-    known = replace(known, task=rows.task(ruled), measured=rows.measures(ruled))
+    measured = rows.measures(ruled)
+    # An end that only the model sees would fail a sound trial, and hide the rest of it.
+    scoring = rows.task(ruled if measured.ends else replace(ruled, terminated=None))
+    known = replace(known, task=scoring, measured=measured)
     if isinstance(simulator, EpisodicEnv):
         return known
+    if logs is not None and task.needs:
+        known = replace(known, never_alive=never_alive(task, assembled.rows, logs, generator("inspection", 0)))
     logged_starts = [] if assembled.starts is None else [assembled.starts]
     sensed = replace(rows, commands={})
     model = sensed.model(simulator if (estimate := run.extras.get("estimate")) is None else estimate.simulator)

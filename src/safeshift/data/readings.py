@@ -210,9 +210,10 @@ class Readings:
         }
         reading, error = min(other_readings.items(), key=lambda item: item[1])
         if 3 * error + 1e-6 < misfit(turn_between(now, then)):
-            raise InputError(
-                f"{self.place(rows[0], entry)}: this quaternion would fit its angular velocity if {reading}"
-            )
+            fault = f"would fit its angular velocity if {reading}"
+            if (now == then).all(axis=1).mean() > 0.5:  # it would fit any slower spin
+                fault = "stands still, though its angular velocity shows motion; check that the sensor was not frozen"
+            raise InputError(f"{self.place(rows[0], entry)}: this quaternion {fault}")
 
     def _check_actions(self, actions: ActionRange) -> None:
         for index, (column, low, high) in enumerate(zip(self.action, actions.low, actions.high, strict=True)):

@@ -94,9 +94,9 @@ class Evaluation:
     def cost_ratio(self) -> float:
         return self.cost_mean / self.budget if self.budget else (np.inf if self.cost_mean else 0.0)
 
-    def undecided(self, reason: str) -> Evaluation:
-        """For a reason that leaves nothing met."""
-        limits = {name: replace(x, verdict="undecided") if x.verdict == "met" else x for name, x in self.limits.items()}
+    def undecided(self, reason: str, void: tuple[Verdict, ...] = ("met",)) -> Evaluation:
+        """For a reason that leaves no limit with one of the `void` verdicts."""
+        limits = {name: replace(x, verdict="undecided") if x.verdict in void else x for name, x in self.limits.items()}
         return replace(self, verdict="undecided", reason=reason, limits=limits)
 
     def with_estimates(self, costs: dict[str, float]) -> Evaluation:

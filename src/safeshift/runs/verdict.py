@@ -183,7 +183,10 @@ def _verdict(
         return "undecided", "there is no trial to judge by"
     unmeasured = [name for name, limit in limits.items() if not limit.measured] + ["terminated"] * (not measured.ends)
     if unmeasured:
-        return "undecided", f"the trials do not measure {', '.join(unmeasured)}; log the signals that this needs"
+        return (
+            "undecided",
+            f"the trials do not measure {', '.join(unmeasured)}; train on logs with the signals for that",
+        )
     if terms.reliability is not None:
         if claims.bad.verdict() == "met":
             return "met", f"at least {reliable}"

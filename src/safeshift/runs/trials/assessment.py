@@ -50,7 +50,9 @@ def assess_campaign(
         account = (*given.files, *result.account)
         remarks = [str(each) for each in account if each.treatment != "scored"]
         notes = (*given.notes, *remarks, *result.notes, *notes)
-        result = replace(result, account=account, notes=notes).with_estimates(subject.estimates)
+        # Other rules may give a limit's name to another function or threshold.
+        estimates = subject.estimates if rules is None or rules.origin == "trained" else {}
+        result = replace(result, account=account, notes=notes).with_estimates(estimates)
         return result.under(rules, campaign, subject.record.logged)
 
     results = {}

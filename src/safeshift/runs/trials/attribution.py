@@ -63,7 +63,8 @@ class Attribution:
         after = np.where(pieced[:, None], np.roll(now, -1, axis=0), now)
         if (lasts := np.flatnonzero(pieced & (np.diff(pool.clock, append=-1) != 1))).size:
             after[lasts] = replay.following(lasts)
-        excess = logged - np.clip(logged, np.min([before, now, after], 0), np.max([before, now, after], 0))
+        least, most = np.min([before, now, after], 0) - replay.blur, np.max([before, now, after], 0) + replay.blur
+        excess = logged - np.clip(logged, least, most)
 
         misfit = logged - now
         distance = np.abs(misfit / spread).max(axis=1)

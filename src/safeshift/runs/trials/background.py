@@ -40,6 +40,8 @@ class Background:
     """In seconds, if it is known."""
     rows: Rows | None = None
     measured: Measured = ALL_MEASURED
+    never_alive: tuple[np.ndarray, ...] = ()
+    """The columns of each sensor that was dead all through the logs of training."""
 
     @property
     def sensors(self) -> slice:

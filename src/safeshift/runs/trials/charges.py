@@ -12,6 +12,7 @@ from safeshift.data.breaks import TURN
 from safeshift.data.scoring import ROWS_AT_ONCE, scored
 from safeshift.runs.account import Entry, Unit, entry
 from safeshift.runs.trials.background import Background
+from safeshift.runs.trials.dead_sensors import stuck_imus, unmoved_forces
 from safeshift.runs.trials.sensors import Expectation, Inspection
 from safeshift.runs.trials.splitting import longest_hole
 from safeshift.runs.trials.trials import Trials
@@ -21,6 +22,8 @@ Reading = tuple[str, np.ndarray, dict[str, np.ndarray]]
 """Another way to read some steps: the reason, their rows, and the fields that differ."""
 FAULTS = {
     "faint": "had readings of {} that moved far less than the commands should have moved them, as from a dead sensor",
+    "constant": "had readings of {} that changed neither in them nor in the logs of training, as from a dead sensor",
+    "stuck": "had readings of {} that stood still while the rest of the IMU showed a turn, as from a frozen sensor",
     "noiseless": "had readings of {} that lost their noise, as from a frozen sensor",
     "at odds": "had readings of {} that its position and velocity cannot both bear out, as from a faulty sensor",
     "unanswering": "had readings of {} that did not answer the commands, as from a frozen sensor",
@@ -51,6 +54,8 @@ class Charges:
         unsure = trials.ended("marked") & tells & terms.ending_is_success & self._lacks_last_state
         failed = trials.ended("stopped") | (trials.ended("marked") & (tells or not terms.ending_is_success) & ~unsure)
         failed |= trials.ended("task") & (not terms.ending_is_success)
+        if terms.ending_is_success and not self.background.measured.ends:  # any end may have been the goal
+            failed = np.zeros_like(failed)
         may_have_ended = self.faulty | (trials.gaps > longest_hole(terms.horizon))
         if not terms.ending_is_success:
             may_have_ended |= np.any([each.terminated for each in self._other_readings.values()], axis=0)
@@ -138,10 +143,20 @@ class Charges:
         expected = Expectation.of(sound, known.model, known.layout)
         inspection = Inspection(steps, trials.lengths, trials.joined, trials.pool.duration[trials.rows], expected)
         faults, named = {}, np.zeros(len(steps.state), bool)
-        for fault, index, marks in inspection.faults():
-            faults[FAULTS[fault].format(known.layout.names[index])] = marks & ~named
+        for fault, index, marks in (*inspection.faults(), *self._dead(inspection, sound)):
+            reason = FAULTS[fault].format(known.layout.names[index])
+            faults[reason] = faults.get(reason, False) | (marks & ~named)
             named |= marks
         return faults
+
+    def _dead(self, inspection: Inspection, sound: Transitions) -> Iterator[tuple[str, int, np.ndarray]]:
+        trials, known, steps = self.trials, self.background, inspection.steps
+        yield from (("stuck", *each) for each in stuck_imus(known.layout, inspection))
+        if known.rows is not None:
+            yield from (("unanswering", *each) for each in unmoved_forces(known.rows, inspection, sound))
+        for columns in known.never_alive:
+            alive = trials.any((steps.next_state != steps.state)[:, columns].any(axis=1))
+            yield "constant", columns[0], ~alive[trials.trial]
 
     @cached_property
     def faulty(self) -> np.ndarray:

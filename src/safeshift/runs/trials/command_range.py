@@ -1,6 +1,7 @@
 """Whether trials were commanded as the robot will be in use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.stats import binom
@@ -11,7 +12,9 @@ from safeshift.core.signals import split
 
 DRAWS = 3000
 FAINT_SHARE, CHANCE = 0.25, 1e-4
-"""A third of a range is missed if it has under this share of its due, and chance would so seldom leave it so."""
+"""A part of a range is missed if it has under this share of its due, and chance would so seldom leave it so."""
+TAILS = (1 / 4, 1 / 6, 1 / 10)
+"""The shares of a range at each end that are looked at too, since that is where limits are broken."""
 
 
 def missed_range(commands: Sequence[Command], values: np.ndarray, trials: int, horizon: int) -> str | None:
@@ -20,18 +23,31 @@ def missed_range(commands: Sequence[Command], values: np.ndarray, trials: int, h
     for command in commands:
         drawn, count = command.draw(rng, DRAWS), trials * -(-horizon // (command.every or horizon))
         for entry in range(command.size):
-            edges = np.unique(np.quantile(drawn[:, entry], [1 / 3, 2 / 3]))
-            due, seen = (_shares(each[:, entry], edges, command, entry) for each in (drawn, logged[command.name]))
-            for part in np.flatnonzero((seen < FAINT_SHARE * due) & (binom.cdf(seen * count, count, due) < CHANCE)):
-                low, high = [command.low[entry], *edges, command.high[entry]][part : part + 2]
-                name = command.name if command.size == 1 else f"entry {entry} of {command.name}"
-                return f"the trials' commands miss the declared range: {name} is seldom from {low:.3g} to {high:.3g}"
+            parts = zip(*(_parts(command, entry, drawn, x) for x in (drawn, logged[command.name])), strict=True)
+            for (words, due), (_, seen) in parts:
+                if seen < FAINT_SHARE * due and binom.cdf(seen * count, count, due) < CHANCE:
+                    name = command.name if command.size == 1 else f"entry {entry} of {command.name}"
+                    return f"the trials' commands miss the declared range: {name} is seldom {words}"
     return None
 
 
-def _shares(values: np.ndarray, edges: np.ndarray, command: Command, entry: int) -> np.ndarray:
-    """Of the parts between the edges. A value outside the range is in none."""
-    low, high = command.low[entry], command.high[entry]
-    slack = 0.02 * (high - low) + 1e-3 * abs(high) + 1e-9  # for rounding in the logs
+def _parts(command: Command, entry: int, drawn: np.ndarray, values: np.ndarray) -> Iterator[tuple[str, float]]:
+    """Each part of the range in words, and its share of `values`. A value outside the range is in none."""
+    low, high, values = command.low[entry], command.high[entry], values[:, entry]
+    slack = 0.02 * (high - low or abs(high)) + 1e-9  # for rounding in the logs
     inside = values[(low - slack <= values) & (values <= high + slack)]
-    return np.bincount(np.searchsorted(edges + 1e-3 * slack, inside), minlength=len(edges) + 1) / max(len(values), 1)
+
+    def shares(edges: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(edges + slack / 2, inside)
+        return np.bincount(places, minlength=len(edges) + 1) / max(len(values), 1)
+
+    edges = np.unique(np.quantile(drawn[:, entry], [1 / 3, 2 / 3]))
+    for (first, last), share in zip(pairwise([low, *edges, high]), shares(edges), strict=True):
+        yield f"from {first:.3g} to {last:.3g}", share
+    # A few logged values say little of where their own ends lie.
+    for tail in TAILS if command.choices is None and low < high else ():
+        first, last = edges = low + (high - low) * np.array([tail, 1 - tail])
+        under, _, over = shares(edges)
+        yield f"under {first:.3g}", under
+        yield f"over {last:.3g}", over
+        yield f"outside {first:.3g} to {last:.3g}", under + over

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from safeshift.control.controller import Deployed
+from safeshift.control.controller import Deployed, OnboardController
 from safeshift.runs.account import Entry, entry
 from safeshift.runs.measurements import Which
 from safeshift.runs.results import Evaluation
-from safeshift.runs.trials.attribution import Attribution
+from safeshift.runs.trials.attribution import FEWEST_STEPS, Attribution
 from safeshift.runs.trials.background import Background
 from safeshift.runs.trials.campaign import Kept
 from safeshift.runs.trials.charges import Charges
@@ -181,12 +181,12 @@ class Evidence:
         totals = charges.totals._replace(doubtful=doubtful)
         known = self.background
         result = judge(totals, terms, "real", known.measured)
-        result = replace(result, account=tuple(account), notes=self._of_starts(trials))
+        result = replace(result, account=tuple(account), notes=(*self._of_starts(trials), *self._of_resets(charges)))
         uncharged = judge(totals._replace(hidden_cost=0.0, may_have_failed=False), terms, "real", known.measured)
-        if result.verdict != "violated" and known.task is not None:
+        if result.episodes and known.task is not None:
             commands = trials.steps.state[~doubtful[trials.trial], known.sensors.stop :]
             if missed := missed_range(known.task.commands, commands, result.episodes, terms.horizon):
-                return replace(result.undecided(missed), more_episodes_to_decide=None)
+                return replace(result.undecided(missed, ("met", "violated")), more_episodes_to_decide=None)
         if result.verdict == "undecided" and (self._foreign[keep] & given).any():
             return replace(result, reason=NOT_OWN)
         if result.verdict == "undecided" and uncharged.verdict == "met":
@@ -202,6 +202,25 @@ class Evidence:
         return (
             f"{len(unusual):,} trials begin unlike those of training, as at {trials.places[unusual[0]]}. "
             "The verdict is about these starts; check that the logger did not begin late.",
+        )
+
+    def _of_resets(self, charges: Charges) -> tuple[str, ...]:
+        """A memory that was not cleared shows only until the logged steps have filled it."""
+        trials, controller = charges.trials, self.controllers["trained"]
+        if not isinstance(controller, OnboardController):
+            return ()
+        # A difference that lasts is still marked for some steps after it.
+        late = trials.clock > controller.observer.history + FEWEST_STEPS
+        stale = np.flatnonzero(
+            trials.any(charges.overridden & (trials.clock <= controller.observer.history))
+            & trials.any(late)
+            & ~trials.any(charges.overridden & late)
+        )
+        if not len(stale):
+            return ()
+        return (
+            f"In {len(stale):,} trials only the first actions are not this controller's, as at "
+            f"{trials.places[stale[0]]}. Call its reset() before each trial, and log from its first step.",
         )
 
     def _doubts(self, keep: np.ndarray, charges: Charges) -> dict[str, np.ndarray]:

@@ -1,16 +1,20 @@
 """What a controller would have done at each logged step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from safeshift.control.controller import Deployed, OnboardController
+from safeshift.core.commands import Command
 from safeshift.core.protocols import ActionRange, leads
+from safeshift.core.signals import Signals
 from safeshift.runs.trials.background import Background
 from safeshift.runs.trials.pool import Pool, in_parts
 
 ROWS_AT_ONCE = 10_000
+COARSEST = 0.005
+"""Of a command's range: the most that is put down to rounding, since a user may well give round values."""
 
 
 class Replay(NamedTuple):
@@ -23,6 +27,8 @@ class Replay(NamedTuple):
     """Whether the controller's memory at each step is not known."""
     following: Callable[[np.ndarray], np.ndarray]
     """From some steps to the actions in the states that they end in."""
+    blur: np.ndarray | float = 0.0
+    """How far the rounding of the logged commands can move each action. Unlike a reading's, it never averages out."""
 
 
 def replayed(controller: Deployed, known: Background, pool: Pool) -> Replay:
@@ -44,12 +50,28 @@ def replayed(controller: Deployed, known: Background, pool: Pool) -> Replay:
         readings = known.rows.signals(observer.sensors, steps.state[rows], earlier_action[rows], own_states)  # type: ignore[index]
         seen = observer.replayed(readings, steps.action[rows], pool.follows[rows])[first - rows.start :]
         action = controller.policy.answer(seen)
-        parts.append((action, leads(servos, seen, action)))
-    action, lead = map(np.concatenate, zip(*parts, strict=True))
+        blur = np.zeros_like(action)
+        for other in _unrounded(controller.commands, readings):
+            answer = controller.policy.answer(observer.replayed(other, steps.action[rows], pool.follows[rows]))
+            blur += np.abs(answer[first - rows.start :] - action)
+        parts.append((action, leads(servos, seen, action), blur))
+    action, lead, blur = map(np.concatenate, zip(*parts, strict=True))
     # The memory holds a hole's unseen steps for a while. One that was switched on after its logger was empty then.
     begins = ~pool.follows & (pool.clock > 0)
     for own in map(pool.rows, range(len(pool.recordings))):
         changed = (steps.action[own] != steps.action[own][:1]).any(axis=1)
         begins[own][np.flatnonzero(changed)[:1]] |= not changed[:2].any()
     unsure = np.convolve(begins, np.ones(depth))[: len(begins)] > 0
-    return Replay(action, lead, servos.leads, unsure, lambda rows: action[rows])
+    return Replay(action, lead, servos.leads, unsure, lambda rows: action[rows], blur)
+
+
+def _unrounded(commands: Sequence[Command], readings: Signals) -> Iterator[Signals]:
+    """The readings, with each entry of a command in turn as far off as its few decimals allow."""
+    for command in commands:
+        values = readings[command.name]
+        off = np.zeros(values.shape)
+        for unit in (1e-4, 1e-3, 1e-2):
+            off[np.abs(values / unit - np.round(values / unit)) < 1e-3] = unit / 2
+        off = np.minimum(off, COARSEST * (command.high - command.low))
+        for entry in np.flatnonzero(off.any(axis=0)):
+            yield {**readings, command.name: values + off * (np.arange(command.size) == entry)}

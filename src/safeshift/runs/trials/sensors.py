@@ -45,12 +45,15 @@ class Expectation:
     swing: np.ndarray
     """How much the change over a window usually varies. It is infinite where the model cannot foresee that."""
     spread: np.ndarray
+    rough: bool = False
+    """Whether the model is only a linear fit, which knows nothing of contacts."""
 
     @staticmethod
     def of(steps: Transitions, model: Model | None, layout: Layout) -> Expectation:
         """`steps` are taken to be sound. With no `model`, a linear one is fitted to them."""
         windows = np.arange(0, len(steps.state), WINDOW * (1 + len(steps.state) // SAMPLE))
         steps = steps.select((windows[:, None] + np.arange(WINDOW)).ravel().clip(max=len(steps.state) - 1))
+        rough = model is None and bool(layout.rates)
         model, change, usual = model or _linear(steps), steps.next_state - steps.state, steps.usual_change()
         middle, predicted = steps.state + change / 2, model(steps.state, steps.action) - steps.state
         rates = {entry: (rate, layout.period or 1) for entry, rate in layout.rates.items()} or _rates(change, middle)
@@ -62,7 +65,7 @@ class Expectation:
         made, due = (each.reshape(len(windows), WINDOW, -1).sum(axis=1) for each in (change, predicted))
         swing = np.where((made - due).std(axis=0) < made.std(axis=0) / 2, made.std(axis=0), np.inf)
         error = np.quantile(np.abs(change - predicted), 0.9, axis=0)
-        return Expectation(model, rates, slip, error, held_back, swing, steps.state.std(axis=0))
+        return Expectation(model, rates, slip, error, held_back, swing, steps.state.std(axis=0), rough)
 
 
 def _linear(steps: Transitions) -> Model:
@@ -75,8 +78,8 @@ def _linear(steps: Transitions) -> Model:
 
 def _rates(change: np.ndarray, middle: np.ndarray) -> dict[int, tuple[int, float]]:
     """Where no model names the velocities: an entry that accounts for nearly all of another's change."""
-    shared, squares = change.T @ middle, np.sum(middle**2, axis=0) + 1e-300
-    share = shared**2 / np.outer(np.sum(change**2, axis=0) + 1e-300, squares) * (1 - np.eye(len(squares)))
+    shared, squares = change.T @ middle, np.sum(middle**2, axis=0) + 1e-100
+    share = shared**2 / np.outer(np.sum(change**2, axis=0) + 1e-100, squares) * (1 - np.eye(len(squares)))
     best = enumerate(share.argmax(axis=1).tolist())
     return {entry: (rate, shared[entry, rate] / squares[rate]) for entry, rate in best if share[entry, rate] > 0.95}
 
@@ -137,11 +140,24 @@ class Inspection:
                     "unanswering": self._unanswering(entry, stills, noise),
                     "stopped dead": self._stopped_dead(entry, stills),
                 }
+                if self.expected.rough and noise.any():
+                    for position in set(pairs) - {entry}:
+                        verdicts["unanswering"] &= ~self._moves(position, stills)
                 for name, faulty in verdicts.items():
                     rows = stills.rows[np.repeat(np.broadcast_to(faulty, stills.lengths.shape), stills.lengths)]
                     found[name][rows] = found[name][rows[self.joined[rows]] - 1] = True
             found["faint"] = self._faint(entry) & ~np.isin(self._trial, self._trial[np.any([*found.values()], axis=0)])
             yield from ((name, entry, marks) for name, marks in found.items() if marks.any())
+
+    def stills(self, entry: int, noisy: bool) -> _Stills:
+        """The runs in which an entry stands still: exactly, or but for its noise."""
+        return self._stills(entry, self._noise if noisy else np.zeros_like(self._noise))
+
+    def resolution(self, entry: int, step: int) -> float:
+        """The smallest change that an entry shows in that step's trial. A lone jump is none."""
+        trial = self._trial[step]
+        changes = np.count_nonzero(self._change[self._trial == trial, entry])
+        return float(self._grain[1, trial, entry]) if changes > 2 else 0.0
 
     @cached_property
     def _change(self) -> np.ndarray:
@@ -172,20 +188,26 @@ class Inspection:
         """A count that flickers is noise too."""
         return self._grain[0] + self._grain[1] / 3
 
-    def _windows(self, values: np.ndarray) -> np.ndarray:
+    def windows(self, values: np.ndarray) -> np.ndarray:
         """(steps, WINDOW): the values from each step on."""
         return sliding_window_view(np.pad(values, (0, WINDOW - 1)), WINDOW)
 
-    def _within(self, windows: np.ndarray) -> np.ndarray:
+    def within(self, windows: np.ndarray) -> np.ndarray:
         """The steps of the chosen windows that are unbroken."""
-        windows = windows & self._windows(self.joined)[:, 1:].all(axis=1)
+        windows = windows & self.windows(self.joined)[:, 1:].all(axis=1)
         return np.convolve(windows, np.ones(WINDOW))[: len(windows)] > 0
 
     def _stills(self, entry: int, noise: np.ndarray) -> _Stills:
         if not noise[:, entry].any():
             return _Stills.of(self._change[:, entry] == 0, self.joined, 2)
-        seen = np.c_[self.steps.state[:, entry], self._windows(self.steps.next_state[:, entry])]
-        return _Stills.of(self._within(np.ptp(seen, axis=1) <= 6 * noise[self._trial, entry]), self.joined, WINDOW)
+        seen = np.c_[self.steps.state[:, entry], self.windows(self.steps.next_state[:, entry])]
+        return _Stills.of(self.within(np.ptp(seen, axis=1) <= 6 * noise[self._trial, entry]), self.joined, WINDOW)
+
+    def _moves(self, position: int, stills: _Stills) -> np.ndarray:
+        """Runs in which a position changes by more than its noise. Its velocity is then only slow."""
+        values = self.steps.next_state[stills.rows, position]
+        reach = np.maximum.reduceat(values, stills.starts) - np.minimum.reduceat(values, stills.starts)
+        return reach > 8 * self._noise[self._trial[stills.rows[stills.starts]], position]
 
     def _told(self, position: int) -> np.ndarray:
         """A position's change in each step, by its velocity."""
@@ -209,16 +231,16 @@ class Inspection:
         jitters = (slip * np.roll(slip, 1) < 0) & (
             np.abs(slip) > told / 4 + 2.5 * self._grain[1, self._trial, position]
         )
-        return self._within(~self._windows(change).any(axis=1)) & (np.sum(jitters & slow) > 0.3 * slow.sum() + WINDOW)
+        return self.within(~self.windows(change).any(axis=1)) & (np.sum(jitters & slow) > 0.3 * slow.sum() + WINDOW)
 
     def _faint(self, entry: int) -> np.ndarray:
         """The steps of trials in which a joint shows hardly more than noise, though the model has it swing about."""
         if np.isinf(swing := self.expected.swing[entry]):
             return np.zeros(len(self.joined), bool)
-        unbroken = self._windows(self.joined).all(axis=1)
+        unbroken = self.windows(self.joined).all(axis=1)
         rows = np.flatnonzero(unbroken[:-WINDOW] & unbroken[WINDOW:])
         # From one window to the next, since a controller may well cancel a slow force that the model lacks.
-        sums = (self._windows(each[:, entry]).sum(axis=1) for each in (self._change, self._predicted))
+        sums = (self.windows(each[:, entry]).sum(axis=1) for each in (self._change, self._predicted))
         made, due = (each[rows + WINDOW] - each[rows] for each in sums)
         count, shared, power = (
             np.bincount(self._trial[rows], x, len(self.lengths)) for x in (None, made * due, due**2)
@@ -238,11 +260,11 @@ class Inspection:
 
     def _drifts(self, position: int) -> np.ndarray:
         """Steps in which a position keeps running ahead of its velocity, or behind it."""
-        slips, moved = self._windows(self._slips(position)[0]), self._windows(self._change[:, position]).sum(axis=1)
-        least = np.min([np.abs(self._windows(each).sum(axis=1)) for each in self._slips(position)], axis=0)
+        slips, moved = self.windows(self._slips(position)[0]), self.windows(self._change[:, position]).sum(axis=1)
+        least = np.min([np.abs(self.windows(each).sum(axis=1)) for each in self._slips(position)], axis=0)
         gross = least > np.maximum(np.abs(moved), np.abs(moved - slips.sum(axis=1))) / 4
         steady = (slips > 0).all(axis=1) | (slips < 0).all(axis=1)
-        return self._within(gross & steady & (least > self._allowed_slip(position, slice(None), WINDOW)))
+        return self.within(gross & steady & (least > self._allowed_slip(position, slice(None), WINDOW)))
 
     def _contradicted(self, position: int, stills: _Stills) -> np.ndarray:
         """Runs in which a position or its velocity stands still, though the other says that it cannot."""
@@ -283,7 +305,7 @@ class Inspection:
 
     @cached_property
     def _sampled_misses(self) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero(self._windows(self.joined).all(axis=1)) + 2
+        rows = np.flatnonzero(self.windows(self.joined).all(axis=1)) + 2
         rows = rows[:: 1 + len(rows) // SAMPLE]
         return rows, np.abs(self._forecast(rows)[0]) if len(rows) else self._change[rows]
 
