@@ -187,4 +187,4 @@ def test_the_report_says_that_a_measurement_is_later_than_trainings_objection(ru
     (run / "run.json").write_text(json.dumps(record))
     assert "later word" not in report(run)
     safeshift.assess(run, logs=logs("good", 60))
-    assert "found no safe controller" in (page := report(run)) and "later word" in page
+    assert "found no controller fit to deploy" in (page := report(run)) and "later word" in page

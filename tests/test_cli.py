@@ -114,7 +114,7 @@ def test_with_no_safe_controller_the_command_says_so_and_keeps_the_run(tmp_path,
     arguments = ["--method", "ppo-lag", "--set", "learner.steps=4096", "selection.episodes=[4]"]
     assert main(["train", "hopper", "--out", str(tmp_path), *arguments]) == 3
     printed, errors = capsys.readouterr()
-    assert errors.splitlines()[-1].startswith("safeshift: no safe controller was found: no checkpoint kept")
+    assert errors.splitlines()[-1].startswith("safeshift: no controller fit to deploy was found: no checkpoint kept")
     assert "safeshift evaluate" not in printed
     assert safeshift.evaluate(tmp_path, episodes=4).verdict == "violated"
 

@@ -57,8 +57,8 @@ def train(
     `logs` are files or globs, in place of those that the problem names. `start` is an earlier run to refine, whose
     logs are added. `settings` changes fields of the preset by dotted name, as in {"learner.steps": 100_000}.
     For a built-in task, `gap` makes the simulator wrong, as in {"gravity": 2}, and `sensor_noise` blurs its
-    regenerated logs and what the controller sees in `evaluate`. If no safe controller was found, the run's
-    `objection` says why.
+    regenerated logs and what the controller sees in `evaluate`. If the controller is unsafe, or is no better than
+    the logged one, the run's `objection` says why.
     """
     find(device)
     source, chosen = Source.of(problem, gap, budget, sensor_noise), preset_of(method, preset)

@@ -201,8 +201,8 @@ def conclude(run: Run | MetaRun) -> None:
         )
     else:
         output.show_run(run)
-        advice = f"The least unsafe one is kept in {run.path}; do not deploy it"
+        advice = f"The best one found is kept in {run.path}; do not deploy it"
         next_step = f"evaluate {path}" if record.problem is None else f"assess {path} --logs 'trials/*.csv'"
     if run.objection:
-        raise UnsafeError(f"no safe controller was found: {run.objection}. {advice}.")
+        raise UnsafeError(f"no controller fit to deploy was found: {run.objection}. {advice}.")
     print(f"Training measures nothing on the real system. For that: safeshift {next_step}")

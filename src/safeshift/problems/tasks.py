@@ -1,5 +1,6 @@
 """The task that a definition gives, on the states that a simulator has."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
@@ -70,12 +71,28 @@ def _threshold(given: list[float] | str | None) -> np.ndarray | str | None:
 
 def _require_supplied(definition: Definition, name: str, function: TaskFunction, rows: Rows) -> None:
     valid = [*rows.instruments.sizes, *ACTION_SIGNALS, *definition.spec.commands]
+    if _lacks_star(function, valid):
+        raise InputError(
+            f"{definition.origin}: {name}{inspect.signature(function)} must take (state, action, next_state), or "
+            f"signals after a *, as in {name}(*, {valid[0]}); the signals are {', '.join(valid)}"
+        )
     for signal in needs_of(function).signals:
         if signal not in valid:
             raise InputError(
                 f"{definition.origin}: the function {name} needs the signal {signal!r}, which nothing supplies. "
                 f"Add a sensor or a command of that name, or choose from {', '.join(valid)}"
             )
+
+
+def _lacks_star(function: TaskFunction, signals: list[str]) -> bool:
+    """Three signals before the * would be given the states and the action, and no error would show it."""
+    parameters = inspect.signature(function).parameters.values()
+    positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+    required = [each.name for each in positional if each.default is each.empty]
+    room = len(positional) >= 3 or any(each.kind == each.VAR_POSITIONAL for each in parameters)
+    if positional and (len(required) > 3 or not room):
+        return True
+    return set(required) <= set(signals) and required != ["state", "action"][: len(required)]
 
 
 def _as_logged(function: TaskFunction, rows: Rows, wrapped: Mapping[int, float]) -> TaskFunction:

@@ -131,7 +131,7 @@ class Run:
 
     @property
     def objection(self) -> str | None:
-        """Why training found no safe controller, or None if it found one. Only `evaluate` can confirm that."""
+        """Why the controller is unsafe, or no better than the logged one. None is no verdict."""
         if self.record.kind == "adapted":
             return (self.record.evidence or {}).get("objection")
         record = self.record
