@@ -77,8 +77,9 @@ class DASaR(Aided):
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         """Algorithm 1, and then a choice among its checkpoints."""
         own_task, onboard = problem.task, problem.task.observer is not FULL_STATE
-        if onboard:
-            problem = with_state_shown(problem)
+        earlier = problem.earlier
+        if onboard:  # an earlier controller does not see the state, so it is a rival of the student
+            problem = replace(with_state_shown(problem), earlier=None)
         task, simulator, logs = problem.task, problem.simulator, problem.logs
         assert logs is not None
         learning_rng, judge_rng = rng.spawn(2)
@@ -101,10 +102,14 @@ class DASaR(Aided):
         journal.report("distilling")
         judge, steps = trained.estimate.disturbed(judge_rng), [trained.evidence["chosen"]["steps"]]
         student = self.distillation.student(trained.controller, task, judge, logs, judge_rng, own_task.observer)
-        tried = self.selection.choose(steps, [student], own_task, judge, judge_rng)[1]["chosen"]
-        evidence = trained.evidence | {"distilled": tried, "inverse_model_error": inverse_error.tolist()}
+        rivals = [student, earlier] if onboard and earlier is not None else [student]
+        best, choice = self.selection.choose([*steps, 0][: len(rivals)], rivals, own_task, judge, judge_rng)
+        evidence = trained.evidence | {"distilled": choice["chosen"], "inverse_model_error": inverse_error.tolist()}
         if onboard:  # the inverse model needs the state, which such a controller does not have
-            return Trained(student, evidence | {"chosen": tried}, trained.estimate).explained([STUDENT_DEPLOYED])
+            decision = "Kept the earlier controller, as the student did no better." if best else STUDENT_DEPLOYED
+            return Trained(rivals[best], evidence | {"chosen": choice["chosen"]}, trained.estimate).explained(
+                [decision]
+            )
         return trained._replace(evidence=evidence, distilled=student)
 
     def label(
