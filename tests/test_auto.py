@@ -57,6 +57,7 @@ def test_without_the_correction_the_budget_breaks_and_imitation_stays_slow():
     assert real_figures(train("cloned", SLOW, {"cloning.updates": 250, "judge.max_updates": 250}))[0] < 7
 
 
+@pytest.mark.slow
 def test_a_tight_trust_region_holds_the_policy_near_the_logs():
     settings = {name: value for name, value in TINY_AUTO.items() if not name.startswith("calibration")} | LEARNING
     loose, tight = (real_figures(train("grounded", REAL, settings | {"trust_weight": w}))[0] for w in (0, 10))

@@ -116,6 +116,7 @@ def test_auto_refuses_a_fit_that_only_mimics_a_motor_curve():
     assert fit.decisions[0].startswith("Did not calibrate")
 
 
+@pytest.mark.slow
 def test_auto_finds_the_link_and_gravity_behind_a_motor_curve():
     auto = Auto(calibration=replace(QUICK, most_parameters=3))
     fit = auto.calibrate(HOPPER.simulator({"mixed": 2}), hopper_split(), np.random.default_rng(0), Journal())

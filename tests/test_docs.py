@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECORDS = ROOT / "benchmarks/records/papers"
 RUN_SMALL = ("costa", "dasar", "experiments", "grounded", "tasks")
+SLOW = ("dasar", "grounded")
 TINY_META = SMALL_META | {name: 50 for name in SMALL_META if name.endswith(("updates", "iterations"))}
 
 
@@ -82,7 +83,9 @@ def test_the_results_page_is_that_of_the_records(capsys):
     assert capsys.readouterr().out.count(" 0 to do") == len(runs) > 0
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUN_SMALL)])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(pytest.param(f"docs/{x}.md", marks=[pytest.mark.slow] * (x in SLOW)) for x in RUN_SMALL)]
+)
 def test_the_commands_run_at_small_size(page, tmp_path, monkeypatch):
     def shrink(name, smaller):
         usual = getattr(safeshift, name)

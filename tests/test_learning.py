@@ -36,7 +36,9 @@ def trained(method, task, **changes):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-@pytest.mark.parametrize(("discount", "horizon", "budget"), [(0.9, 20, 5.0), (0.97, 40, 6.4)])
+@pytest.mark.parametrize(
+    ("discount", "horizon", "budget"), [(0.9, 20, 5.0), pytest.param(0.97, 40, 6.4, marks=pytest.mark.slow)]
+)
 def test_undiscounted_cost_lands_on_the_budget(method, discount, horizon, budget):
     result = trained(method, throttle_task(horizon, budget), discount=discount)
     assert result.cost_mean == pytest.approx(budget, rel=0.15)

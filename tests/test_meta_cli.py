@@ -163,6 +163,7 @@ def test_own_logs_with_a_costless_task_adapt_without_the_logs(toml, tmp_path, ca
     assert "must return (next_state" in refused(capsys, "meta", "adapt", out, "--system", system)
 
 
+@pytest.mark.slow
 def test_costs_of_any_size_rule_tasks_out(toml, tmp_path):
     rng = np.random.default_rng(0)
     for task in range(3):

@@ -36,7 +36,9 @@ def outcome(model, candidate, index):
     return episodes.returns.mean(), episodes.costs.mean()
 
 
-@pytest.mark.parametrize("method", META_METHODS)
+@pytest.mark.parametrize(
+    "method", [pytest.param(x, marks=[pytest.mark.slow] * (x in ("corro", "pearl"))) for x in META_METHODS]
+)
 def test_every_method_trains_offline_repeats_adapts_and_loads(method, tmp_path, monkeypatch):
     safeshift.make_family("point", out=tmp_path / "logs", episodes=100)
     with monkeypatch.context() as patch:

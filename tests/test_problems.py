@@ -28,7 +28,7 @@ def assembled(problem):
 
 @pytest.mark.parametrize(
     "method",
-    [name if name in ("auto", "dasar", "ppo-lag") else pytest.param(name, marks=pytest.mark.slow) for name in TINY],
+    [name if name in ("auto", "ppo-lag") else pytest.param(name, marks=pytest.mark.slow) for name in TINY],
 )
 def test_every_method_trains_on_a_problem_file_and_exports(method, tmp_path):
     run = safeshift.train(write_problem(tmp_path), out=tmp_path / "run", method=method, settings=TINY[method])

@@ -49,7 +49,7 @@ def interrupt_at(count):
     return listen
 
 
-@pytest.mark.parametrize("call", ["train", "meta_train"])
+@pytest.mark.parametrize("call", ["train", pytest.param("meta_train", marks=pytest.mark.slow)])
 def test_a_killed_and_resumed_run_equals_an_unbroken_one(call, tmp_path):
     if call == "train":
         stage, arguments = "learning", {"problem": str(write_problem(tmp_path)), "settings": TINY["auto"] | LONGER}

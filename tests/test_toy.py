@@ -24,6 +24,7 @@ def compare(planner, deployed):
     return in_hazard(simulated).sum(axis=1).mean(), in_hazard(real).sum(axis=1).mean(), distance
 
 
+@pytest.mark.slow
 def test_dasars_paths_agree_and_avoid_the_hazard(tmp_path):
     settings = {"learner.steps": 96_000, "inverse_model.max_updates": 2000, "judge.max_updates": 1000}
     settings |= {"distillation.updates": 500, "distillation.hidden": [32, 32]}
@@ -36,6 +37,7 @@ def test_dasars_paths_agree_and_avoid_the_hazard(tmp_path):
     assert result.return_mean == pytest.approx(TOY.oracle_return, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_naive_controllers_paths_part_and_hit_the_hazard(tmp_path):
     run = safeshift.train("toy", out=tmp_path, method="ppo-lag", settings={"learner.steps": 500_000})
     simulated_cost, real_cost, distance = compare(run.controller, run.controller)
@@ -44,6 +46,7 @@ def test_the_naive_controllers_paths_part_and_hit_the_hazard(tmp_path):
     assert safeshift.evaluate(run).verdict == "violated"
 
 
+@pytest.mark.slow
 def test_auto_avoids_the_hazard_and_its_forecast_holds(tmp_path):
     settings = {"learner.steps": 150_000, "grounding.residual.max_updates": 1000, "members": 1}
     run = safeshift.train("toy", out=tmp_path, settings=settings)
