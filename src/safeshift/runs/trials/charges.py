@@ -142,7 +142,7 @@ class Charges:
             return {"had readings that never change, as from a frozen sensor": np.ones(len(steps.state), bool)}
         expected = Expectation.of(sound, known.model, known.layout)
         inspection = Inspection(steps, trials.lengths, trials.joined, trials.pool.duration[trials.rows], expected)
-        faults, named = {}, np.zeros(len(steps.state), bool)
+        faults, named = dict[str, np.ndarray](), np.zeros(len(steps.state), bool)
         for fault, index, marks in (*inspection.faults(), *self._dead(inspection, sound)):
             reason = FAULTS[fault].format(known.layout.names[index])
             faults[reason] = faults.get(reason, False) | (marks & ~named)

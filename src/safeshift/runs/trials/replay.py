@@ -34,10 +34,12 @@ class Replay(NamedTuple):
 def replayed(controller: Deployed, known: Background, pool: Pool) -> Replay:
     steps = pool.steps
     if not isinstance(controller, OnboardController):
-        action, servos = in_parts(controller.act, steps.state), known.actions.servos
+        # A row may go on with other signals, such as the actuators' forces.
+        state = slice(None if known.rows is None else len(known.rows.state_layout.names))
+        action, servos = in_parts(controller.act, steps.state[:, state]), known.actions.servos
         lead, unsure = leads(servos, steps.state, action), np.zeros(len(action), bool)
         reach = servos.leads if servos else known.actions
-        return Replay(action, lead, reach, unsure, lambda rows: controller.act(steps.next_state[rows]))
+        return Replay(action, lead, reach, unsure, lambda rows: controller.act(steps.next_state[rows, state]))
 
     # With the logged actions in memory, so that a rounding or an override at one step does not spoil the rest.
     observer, servos, parts = controller.observer, controller.observer.actions.servos, []
