@@ -38,7 +38,7 @@ def commands_of(page):
     return [shlex.split(line, comments=True)[1:] for line in blocks.splitlines() if line.startswith("safeshift ")]
 
 
-@pytest.mark.parametrize("page", ["api", "problems"])
+@pytest.mark.parametrize("page", [pytest.param("api", marks=pytest.mark.slow), "problems"])
 def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(python_of(page), names := {})

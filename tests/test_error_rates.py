@@ -65,6 +65,7 @@ def test_the_share_in_the_sample_would_be_wrong_far_more_often():
 SEVERAL = (Budget("torque", 5), Budget("speed", 5))
 
 
+@pytest.mark.slow
 def test_four_limits_on_their_edges_share_the_chance_of_a_wrong_violated():
     terms = Terms(50, tuple(Budget(name, 5) for name in "abcd"))
     bad = np.cumsum(np.random.default_rng(0).random((4, CAMPAIGNS // 4, 120)) < 0.1, axis=2)

@@ -26,7 +26,8 @@ def random_tree(rng, bodies=6):
 
     def body(index):
         joints = "".join(
-            f'<joint type="{rng.choice(["hinge", "slide"])}" axis="{numbers(3)}" pos="{numbers(3)}" ref="{numbers(1)}"/>'
+            f'<joint type="{rng.choice(["hinge", "slide"])}" ref="{numbers(1)}" '
+            f'axis="{numbers(3)}" pos="{numbers(3)}"/>'
             for _ in range(rng.integers(index == 0, 3))
         )
         parts = f'<geom name="{index}" size="0.1" {pose()}/><site name="{index}" {pose()}/>'
