@@ -24,7 +24,7 @@ ONLY_WHILE_TRAINING = {
     "parameter": "a checkpoint's calibration; a finished run holds the model that it changed",
     "snapshot": "a checkpoint's candidate policies; a finished run holds the chosen one as a controller",
 }
-NOT_YET_STORED = {"budget", "chain", "command", "features", "onboard", "onboard_controller", "wiring"}
+ONBOARD = json.loads((STORED / "onboard.json").read_text())
 
 
 def kinds_in(files):
@@ -50,7 +50,7 @@ def test_every_kind_is_stored():
     files = list(STORED.glob("*/*.safetensors"))
     finished = kinds_in(file for file in files if file.parent.name not in STOPPED)
     assert kinds_in(files) - finished == set(ONLY_WHILE_TRAINING)
-    assert kinds_in(files) == set(archive.KINDS) - NOT_YET_STORED
+    assert kinds_in(files) == set(archive.KINDS)
 
 
 @pytest.mark.parametrize("name", RESULTS["controllers"])
@@ -91,6 +91,30 @@ def test_a_stored_export_gives_its_runs_actions():
     expected, session = RESULTS["controllers"]["met"], onnxruntime.InferenceSession(STORED / "export/controller.onnx")
     (actions,) = session.run(["action"], {"state": np.array(expected["states"], np.float32)})
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+
+
+def test_a_stored_controller_with_memory_and_its_export_act_as_they_did(copy_of):
+    controller = safeshift.load(copy_of("onboard"))
+    session = onnxruntime.InferenceSession(STORED / "onboard-export/controller.onnx")
+    memory = controller.initial().astype(np.float32)
+    for readings, expected in zip(ONBOARD["readings"], ONBOARD["actions"], strict=True):
+        inputs = {name: np.array([values], np.float32) for name, values in readings.items()}
+        action, memory = session.run(["action", "next_memory"], inputs | {"memory": memory})
+        np.testing.assert_allclose([controller.act(readings), action[0]], [expected] * 2, atol=1e-5)
+
+
+def test_a_stored_run_with_commands_and_limits_moves_and_is_judged_as_it_was(copy_of):
+    run = copy_of("onboard")
+    (stored,), result = (each.result for each in measurements_of(run)), safeshift.assess(run)
+    assert (stored.verdict, result.verdict, result.episodes, result.rules) == ("met", "met", 16, stored.rules)
+    for name, limit in stored.limits.items():
+        assert_figures(result.limits[name], {"cost_mean": limit.cost_mean, "cost_upper": limit.cost_upper})
+    assert_figures(result, {"reliability_lower": stored.reliability_lower, "return_mean": stored.return_mean})
+    assert_figures(safeshift.evaluate(run, episodes=6), ONBOARD["grounded"])
+
+
+def test_a_stored_adapted_run_has_its_budgets():
+    assert archive.read(STORED / "adapted-budgets/extras.safetensors")["terms"].names == ["cost"]
 
 
 @pytest.mark.parametrize("name", STOPPED)
