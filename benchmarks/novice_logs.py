@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.episodes import Episodes
 from safeshift.core.rollout import run_episodes
 from safeshift.data import datasets
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.methods.controllers import Exploring, PolicyController
+from safeshift.tasks.catalogue import benchmark
 
 CEILING, EPISODES_EACH = 0.7, 20
 source, rng = benchmark(sys.argv[1]), np.random.default_rng(0)

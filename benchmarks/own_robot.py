@@ -17,15 +17,15 @@ import numpy as np
 from measure import append
 
 import safeshift
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.layout import numbered
 from safeshift.runs.evaluation import measure
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.datasets import record_logs
 
 MODELS = {"cheetah": "half_cheetah.xml", "hopper": "hopper.xml", "walker": "walker2d_v5.xml", "ant": "ant.xml"}
 TASK = """
 import numpy as np
-from safeshift.benchmarks.catalogue import benchmark
+from safeshift.tasks.catalogue import benchmark
 
 RULES = benchmark({robot!r}).task()
 reward = lambda *step: {scale} * RULES.reward(*step)

@@ -15,7 +15,6 @@ from itertools import pairwise
 import jax
 import numpy as np
 
-from safeshift.benchmarks.catalogue import benchmark
 from safeshift.data.replay import Replay
 from safeshift.learners.cpq import CPQ
 from safeshift.learners.offline import Logged
@@ -25,6 +24,7 @@ from safeshift.methods.catalogue import PAPER_BASELINE_SAC, PAPER_DASAR
 from safeshift.methods.sim_to_real.dasar import DASaRShaping, Labels
 from safeshift.nets.scaling import Scaler
 from safeshift.runs.machine import computing_on
+from safeshift.tasks.catalogue import benchmark
 
 SECONDS, ROWS = 5, 100_000
 STATE, OBSERVATION, ACTION, FEATURES = 18, 17, 6, 35

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 import safeshift
 from safeshift import InputError
-from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.core.terms import one_budget
 from safeshift.methods.meta.adaptation import Adaptation
 from safeshift.methods.meta.catalogue import STRATEGIES
 from safeshift.methods.meta.elimination import Filter
 from safeshift.methods.meta.episodic import Episodic, score
 from safeshift.runs.meta import MetaRun
+from safeshift.tasks.families.catalogue import FAMILIES
 
 RUN = MetaRun.open(Path(__file__).parent / "stored/costa")
 

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from probes import make_task
 
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.journal import Journal
 from safeshift.core.rollout import run_episodes
 from safeshift.methods.sim_to_real.auto import Auto
@@ -18,6 +16,8 @@ from safeshift.models.accuracy import drift
 from safeshift.sims.calibration import Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import changed, parameters_of
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.datasets import record_logs
 
 HOPPER = benchmark("hopper")
 QUICK = Calibration(steps=150, shortlist=2)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 import safeshift
-from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
-from safeshift.benchmarks.datasets import WEIGHTS, record_logs
 from safeshift.core.errors import InputError
 from safeshift.data import arrays, datasets, files
 from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes
 from safeshift.runs import archive
 from safeshift.sims.layouts import layout_of
+from safeshift.tasks.catalogue import BENCHMARKS, benchmark
+from safeshift.tasks.datasets import WEIGHTS, record_logs
 
 TASK, SYSTEM = benchmark("toy").build()
 

@@ -13,7 +13,6 @@ from robots import arm, csv_text, record, write_problem
 
 import safeshift
 import safeshift.envs
-from safeshift.benchmarks.catalogue import BENCHMARKS
 from safeshift.cli.main import main
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.errors import InputError
@@ -21,6 +20,7 @@ from safeshift.core.layout import Layout
 from safeshift.data import datasets
 from safeshift.data.arrays import arrays_of
 from safeshift.data.logs import read_logs
+from safeshift.tasks.catalogue import BENCHMARKS
 
 # A fall in one step, a time-out, a fall on the time limit, and an unfinished episode. States are (episode, clock).
 STATE = np.array([(episode, clock) for episode, length in enumerate([1, 4, 4, 2]) for clock in range(length)], float)

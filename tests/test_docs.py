@@ -18,9 +18,9 @@ import pytest
 from probes import LANE_ONE, SMALL_META, TINY, TINY_AUTO
 
 import safeshift
-from safeshift.benchmarks.catalogue import Benchmark
 from safeshift.cli.main import main
 from safeshift.experiments.records import read_records
+from safeshift.tasks.catalogue import Benchmark
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from safeshift import InputError
-from safeshift.benchmarks import robots
-from safeshift.benchmarks.families.catalogue import FAMILIES
-from safeshift.benchmarks.families.gaits import turned
+from safeshift.tasks import robots
+from safeshift.tasks.families.catalogue import FAMILIES
+from safeshift.tasks.families.gaits import turned
 
 
 def scored(family, index, before, after, action=0.0, height=0.6):

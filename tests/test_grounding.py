@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from probes import STILL, make_task
 
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.rollout import run_episodes
 from safeshift.core.sensors import Sensors
 from safeshift.core.views import PLAIN, View
@@ -26,6 +24,8 @@ from safeshift.models.regression import Regression
 from safeshift.sims.drafts import drafts_of
 from safeshift.sims.point import PointSimulator
 from safeshift.sims.worlds import Disturbed, Worlds
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.datasets import record_logs
 
 HOPPER, EXACT = benchmark("hopper"), PointSimulator(np.ones(1))
 QUICK = Grounding(ForceFit(steps=2000, updates=500), Regression(members=1, hidden=(32,), max_updates=500))

@@ -7,7 +7,6 @@ import pytest
 from probes import SMALL_META
 
 import safeshift
-from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
 from safeshift.core.rollout import run_episodes
@@ -16,6 +15,7 @@ from safeshift.models.cost_models import step_features
 from safeshift.runs import archive
 from safeshift.runs.meta import MetaRun
 from safeshift.sims.point import PointSimulator
+from safeshift.tasks.families.catalogue import FAMILIES
 
 POINT = FAMILIES["point"]
 

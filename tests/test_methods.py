@@ -15,7 +15,6 @@ from probes import (
 )
 
 import safeshift
-from safeshift.benchmarks import catalogue
 from safeshift.core.errors import InputError
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
@@ -28,6 +27,7 @@ from safeshift.methods.selection import Selection
 from safeshift.runs import archive
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.point import PointSimulator
+from safeshift.tasks import catalogue
 
 # Long enough for the multiplier to leave 0, so that the cost critics matter.
 COSTLY = {"learner.steps": 3200, "learner.multiplier.budget_share": 0, "selection.checkpoints": 1}

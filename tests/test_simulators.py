@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from probes import make_task
 
-from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.errors import InputError
 from safeshift.core.fleet import Fleet
 from safeshift.core.rollout import run_episodes
 from safeshift.runs import archive
 from safeshift.sims import gaps
 from safeshift.sims.mujoco import BATCH_ROWS, Drive, MujocoSimulator
+from safeshift.tasks.catalogue import benchmark
 
 ROBOTS = {"cheetah": "HalfCheetah-v5", "hopper": "Hopper-v5", "walker": "Walker2d-v5", "ant": "Ant-v5"}
 ARM = """

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from probes import make_task
 
-from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
-from safeshift.benchmarks.robots import outside_corridor
-from safeshift.benchmarks.toy import in_hazard
 from safeshift.core.errors import InputError
 from safeshift.core.limits import Cost
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
+from safeshift.tasks.catalogue import BENCHMARKS, benchmark
+from safeshift.tasks.robots import outside_corridor
+from safeshift.tasks.toy import in_hazard
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import safeshift
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.toy import GOAL, in_hazard
 from safeshift.core.rollout import run_episodes
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.toy import GOAL, in_hazard
 
 TOY = benchmark("toy")
 STARTS = TOY.task().start(np.random.default_rng(7), 50)

@@ -9,7 +9,6 @@ import time
 
 STARTED = time.perf_counter()
 
-from safeshift.benchmarks.catalogue import benchmark  # noqa: E402
 from safeshift.core.journal import Journal  # noqa: E402
 from safeshift.core.problem import Problem  # noqa: E402
 from safeshift.core.seeds import generator  # noqa: E402
@@ -17,6 +16,7 @@ from safeshift.methods.catalogue import preset_of  # noqa: E402
 from safeshift.methods.controllers import PolicyController  # noqa: E402
 from safeshift.runs.evaluation import measure  # noqa: E402
 from safeshift.runs.machine import computing_on  # noqa: E402
+from safeshift.tasks.catalogue import benchmark  # noqa: E402
 
 GOAL, TRIALS, EPISODES = 2500, 40, 10
 

@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.core.rollout import advance
+from safeshift.tasks.catalogue import BENCHMARKS, benchmark
 
 
 class TaskEnv(gymnasium.Env[np.ndarray, np.ndarray]):

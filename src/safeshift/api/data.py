@@ -3,10 +3,6 @@
 from pathlib import Path
 
 from safeshift.api.datasets import DataSummary, describe_data, require_one_cost
-from safeshift.benchmarks import behaviour
-from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
-from safeshift.benchmarks.families import gaits
-from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
 from safeshift.core.errors import lookup, require_at_least, require_unused
 from safeshift.core.seeds import generator
 from safeshift.core.terms import Terms, one_budget
@@ -17,6 +13,10 @@ from safeshift.methods.controllers import PolicyController
 from safeshift.runs import archive
 from safeshift.runs.machine import computing_on
 from safeshift.runs.training import OnProgress, Progress
+from safeshift.tasks import behaviour
+from safeshift.tasks.catalogue import BENCHMARKS, benchmark
+from safeshift.tasks.families import gaits
+from safeshift.tasks.families.catalogue import EPISODES, built_in_family
 
 
 def make_data(task: str, *, out: str | Path, episodes: int = 100, seed: int = 0) -> DataSummary:

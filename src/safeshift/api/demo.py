@@ -10,12 +10,12 @@ from typing import Any
 
 from safeshift.api.measuring import evaluate
 from safeshift.api.runs import train
-from safeshift.benchmarks import robots
-from safeshift.benchmarks.picture import draw_speeds
 from safeshift.core.errors import require_unused
 from safeshift.runs.directory import Run
 from safeshift.runs.results import Evaluation
 from safeshift.runs.training import Progress
+from safeshift.tasks import robots
+from safeshift.tasks.picture import draw_speeds
 
 TASK, GAP = "cheetah", {"density": 2.0}
 METHODS = {"auto": "safeshift auto", "ppo-lag": "naive PPO-Lagrangian"}

@@ -8,7 +8,6 @@ from safeshift.api.meta import rule_of
 from safeshift.api.problems import ProblemName
 from safeshift.api.rules import under_rules
 from safeshift.api.runs import with_simulator
-from safeshift.benchmarks.catalogue import benchmark
 from safeshift.control.controller import policy_of
 from safeshift.core.errors import InputError, lookup
 from safeshift.core.protocols import Simulator
@@ -22,6 +21,7 @@ from safeshift.sims.gym import EpisodicEnv, Observing
 from safeshift.sims.mjcf_file import read_mjcf, solver_notes
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.worlds import Disturbed
+from safeshift.tasks.catalogue import benchmark
 
 Place = Literal["real", "grounded", "simulator"]
 PLACES = {

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from safeshift.benchmarks.families.catalogue import EPISODES, FAMILIES, built_in_family
-from safeshift.benchmarks.families.rules import Rule
 from safeshift.core.errors import InputError, require_at_least, require_unused
 from safeshift.core.rollout import advance
 from safeshift.core.seeds import generator
@@ -26,6 +24,8 @@ from safeshift.runs.results import Evaluation
 from safeshift.runs.training import OnProgress
 from safeshift.runs.writer import RunWriter
 from safeshift.sims.layouts import layout_of
+from safeshift.tasks.families.catalogue import EPISODES, FAMILIES, built_in_family
+from safeshift.tasks.families.rules import Rule
 
 Reset = Callable[[], np.ndarray]
 StepOnce = Callable[[np.ndarray], Any]

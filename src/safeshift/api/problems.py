@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from safeshift.benchmarks.catalogue import BENCHMARKS, benchmark
 from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, require_at_least
@@ -23,6 +22,7 @@ from safeshift.problems.wiring import Wiring
 from safeshift.runs.directory import CODE, INPUTS, RunRecord, read_checked
 from safeshift.sims.gym import as_trained
 from safeshift.sims.supplied import Supplied
+from safeshift.tasks.catalogue import BENCHMARKS, benchmark
 
 RULE_SECTIONS = ("task", "limits", "commands", "logs")
 

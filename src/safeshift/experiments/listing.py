@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from safeshift.benchmarks.catalogue import BENCHMARKS
-from safeshift.benchmarks.families.catalogue import FAMILIES
 from safeshift.experiments.suites import SUITES
 from safeshift.methods.catalogue import METHODS
 from safeshift.methods.meta.catalogue import META_METHODS, STRATEGIES
+from safeshift.tasks.catalogue import BENCHMARKS
+from safeshift.tasks.families.catalogue import FAMILIES
 
 
 def available() -> dict[str, dict[str, dict[str, Any]]]:

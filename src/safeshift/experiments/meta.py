@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from safeshift.api.meta import built_in_system, drive
-from safeshift.benchmarks.families.catalogue import EPISODES, built_in_family
-from safeshift.benchmarks.families.rules import Rule
 from safeshift.core.journal import Journal
 from safeshift.core.protocols import Controller
 from safeshift.core.rollout import run_episodes
@@ -21,6 +19,8 @@ from safeshift.methods.meta.catalogue import STRATEGIES
 from safeshift.methods.meta.model import MetaModel
 from safeshift.runs.evaluation import measure
 from safeshift.runs.report.charts import flattened
+from safeshift.tasks.families.catalogue import EPISODES, built_in_family
+from safeshift.tasks.families.rules import Rule
 
 ADAPTATIONS = 3
 """For each task and strategy."""

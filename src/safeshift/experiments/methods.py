@@ -3,7 +3,6 @@
 from dataclasses import is_dataclass
 from typing import Any
 
-from safeshift.benchmarks.catalogue import benchmark
 from safeshift.core.errors import InputError
 from safeshift.core.settings import override
 from safeshift.experiments.records import Job
@@ -11,6 +10,7 @@ from safeshift.methods import catalogue
 from safeshift.methods.imported import imported, is_imported
 from safeshift.methods.meta import catalogue as meta_catalogue
 from safeshift.methods.meta.training import MetaMethod
+from safeshift.tasks.catalogue import benchmark
 
 
 def method_of(job: Job) -> Any:

@@ -9,15 +9,15 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
-from safeshift.benchmarks.toy import in_hazard
 from safeshift.experiments import meta_tables
 from safeshift.experiments.records import Record
 from safeshift.experiments.sim_to_real_tables import cost_ratio, in_order, share, variant_groups, with_sweep_ends
 from safeshift.experiments.suites import ROBOTS, SWEEPS
 from safeshift.experiments.summary import grouped
 from safeshift.runs.report.charts import BLUE, GREY, RED, STYLE
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.datasets import record_logs
+from safeshift.tasks.toy import in_hazard
 
 Records = Sequence[Record]
 ORANGE = "#e08a1e"

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.datasets import record_logs
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Controller, Simulator
@@ -22,6 +20,8 @@ from safeshift.nets.scaling import Scaler
 from safeshift.runs.evaluation import measure
 from safeshift.runs.objections import objection_to
 from safeshift.runs.report.charts import flattened
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.datasets import record_logs
 
 CURVE_POINTS, CURVE_EPISODES = 10, 10
 MAP_EPISODES, MAP_STATES = 5, 150

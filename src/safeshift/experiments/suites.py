@@ -6,13 +6,13 @@ from itertools import product
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from safeshift.benchmarks.catalogue import benchmark
-from safeshift.benchmarks.families.catalogue import built_in_family
 from safeshift.core.errors import InputError, lookup, require_at_least
 from safeshift.experiments.methods import method_of
 from safeshift.experiments.records import Job
 from safeshift.methods.catalogue import DASAR_ABLATIONS
 from safeshift.methods.meta.catalogue import WO_CONTRASTIVE
+from safeshift.tasks.catalogue import benchmark
+from safeshift.tasks.families.catalogue import built_in_family
 
 ROBOTS = ("ant", "cheetah", "hopper", "walker")
 PAPER_GAPS = ("gravity", "friction", "density")

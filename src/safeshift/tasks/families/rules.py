@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safeshift.benchmarks import robots
-from safeshift.benchmarks.families.pilots import Pilot, Route, Steering, move_ant, move_point, pacing
 from safeshift.core.limits import Cost
 from safeshift.core.protocols import Simulator
 from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
 from safeshift.sims.point import PointSimulator
+from safeshift.tasks import robots
+from safeshift.tasks.families.pilots import Pilot, Route, Steering, move_ant, move_point, pacing
 
 PERIOD = 0.05
 SPEED_LIMITS = (2.125533, 2.580487, 1.500172, 1.953499, 1.720134, 1.638508)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from safeshift.benchmarks.datasets import WEIGHTS
-from safeshift.benchmarks.families.gaits import Carrying, turned
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import run_episodes
 from safeshift.core.task import Task
 from safeshift.methods.controllers import PolicyController
 from safeshift.runs import archive
+from safeshift.tasks.datasets import WEIGHTS
+from safeshift.tasks.families.gaits import Carrying, turned
 
 SPACING = 0.1
 LOOKAHEAD = 3.0

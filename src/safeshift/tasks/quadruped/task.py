@@ -4,9 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from safeshift.benchmarks.quadruped import rules
-from safeshift.benchmarks.quadruped.rules import READS
-from safeshift.benchmarks.quadruped.trot import Trot
 from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.limits import Threshold
@@ -17,6 +14,9 @@ from safeshift.core.signals import with_noise
 from safeshift.core.task import Task
 from safeshift.core.views import View
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.tasks.quadruped import rules
+from safeshift.tasks.quadruped.rules import READS
+from safeshift.tasks.quadruped.trot import Trot
 
 __all__ = ["READS", "quadruped", "record_trot"]
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from safeshift.benchmarks.families import pilots, rules
-from safeshift.benchmarks.families.rules import Rule
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError, lookup, require_at_least
 from safeshift.core.family import Family
 from safeshift.core.seeds import generator
 from safeshift.core.terms import Terms, one_budget
+from safeshift.tasks.families import pilots, rules
+from safeshift.tasks.families.rules import Rule
 
 EPISODES = 300
 """Logged per task."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from safeshift.benchmarks import robots
 from safeshift.core.protocols import ActionRange, Simulator, Step
 from safeshift.core.signals import TaskFunction
 from safeshift.core.task import Task
@@ -15,6 +14,7 @@ from safeshift.learners.ppo_lagrangian import PPOLagrangian
 from safeshift.learners.progress import Snapshot
 from safeshift.sims.drafts import drafts_of
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.tasks import robots
 
 ANT_TOP_SPEED = 7.0
 FALL_PENALTY = 20.0

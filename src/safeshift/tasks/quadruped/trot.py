@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from safeshift.benchmarks.quadruped.rules import PERIOD
+from safeshift.tasks.quadruped.rules import PERIOD
 
 # Legs are in the model's order: front left, front right, rear left, rear right. Lengths are in metres.
 FRONT, LEFT = np.array([1, 1, -1, -1]), np.array([1, -1, 1, -1])

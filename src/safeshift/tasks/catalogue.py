@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from safeshift.benchmarks import robots, toy
-from safeshift.benchmarks.datasets import record_logs
-from safeshift.benchmarks.quadruped import task as quadruped
 from safeshift.core.episodes import Episodes
 from safeshift.core.errors import lookup, require_at_least, require_positive
 from safeshift.core.protocols import Simulator
@@ -17,6 +14,9 @@ from safeshift.problems.rows import Rows
 from safeshift.sims.gaps import MUJOCO_GAPS, PARAMETER_GAPS, POINT_GAPS, Gap
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.tasks import robots, toy
+from safeshift.tasks.datasets import record_logs
+from safeshift.tasks.quadruped import task as quadruped
 
 # Standard deviations at sensor noise 1, in metres or radians, and those per second.
 POSITION_NOISE, VELOCITY_NOISE = 0.001, 0.03
