@@ -27,6 +27,10 @@ class Command:
         low, high = np.quantile(np.vstack([choices, nearby]), [0, 1], axis=0)
         return Command(name, low, high, every, choices, nearby)
 
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
     def widened(self, is_threshold: bool) -> Command:
         """To train on. A budget is kept on average over commands, so a threshold's ends must not be the hardest."""
         if self.nearby is not None:
