@@ -88,7 +88,7 @@ ONBOARD_REFINER = PPOLagrangian(
     ),
 )
 # Bad episodes are rare, so their share is a noisy figure to steer by, and a high price is needed from the start.
-RELIABLE_RULE = MultiplierRule(proportional=0, integral=0.1, compounding=40, ceiling=6)
+RELIABLE_RULE = MultiplierRule(proportional=0, integral=0.1, compounding=40, ceiling=4)
 ONBOARD_CLONING = Cloning(shares=(1.0,), updates=4000, safe_only=False, input_noise=0.2, rows=60_000)
 ONBOARD_SELECTION = Selection(checkpoints=5, start=0.8, episodes=(96, 256), max_episodes=800, caution=0.02)
 

@@ -14,6 +14,7 @@ from scipy.optimize import approx_fprime, least_squares
 
 from safeshift.core.episodes import Transitions
 from safeshift.core.settings import Discount
+from safeshift.core.task import Task
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import FORCE_LIMIT, FRICTION, Parameter, changed, parameters_of, shifts_of
@@ -50,6 +51,11 @@ class Calibration:
     """The share of the remaining error that a fit of every part at once must explain to take over."""
     outlier_threshold: PositiveFloat = 0.01
     """Errors beyond this share of a usual step count linearly, so that impacts do not rule the fit."""
+    moves_links: bool = True
+
+    def for_task(self, task: Task) -> Calibration:
+        """Trials are judged by the file's own kinematics, so a task that reads signals must train with those."""
+        return replace(self, moves_links=False) if task.needs else self
 
     def fit(
         self,
@@ -65,7 +71,9 @@ class Calibration:
         def search_on(count: int) -> _Search:
             steps = logged.select(order[:count])
             pushes = None if force is None else force(steps.state, steps.action)
-            return _Search(simulator, draft, steps, pushes, logged.usual_change(), self.outlier_threshold)
+            return _Search(
+                simulator, draft, steps, pushes, logged.usual_change(), self.outlier_threshold, self.moves_links
+            )
 
         search = search_on(self.steps)
         best = self._grown(search, search.fitted(start or {}))
@@ -103,6 +111,7 @@ class _Search:
     force: np.ndarray | None
     scale: np.ndarray
     threshold: float
+    moves_links: bool
 
     def errors(self, simulator: MujocoSimulator, changes: dict[Parameter, float]) -> np.ndarray:
         predicted = changed(simulator, changes).step(self.steps.state, self.steps.action, self.force).next_state
@@ -144,6 +153,7 @@ class _Search:
     def ranked(self, changes: dict[Parameter, float]) -> list[Parameter]:
         """The other parameters, by how much error each would explain if the simulator were linear in it."""
         others = [part for part in parameters_of(self.simulator.model) if part not in changes]
+        others = [part for part in others if self.moves_links or part.quantity != "link offset"]
         errors, slopes = self.errors(self.simulator, changes), self.slopes(changes | dict.fromkeys(others, 0.0))
 
         left = [

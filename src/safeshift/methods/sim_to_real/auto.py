@@ -1,6 +1,6 @@
 """Auto: as much calibration, correction and caution as held-out episodes show to be needed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -55,7 +55,8 @@ class Auto(Grounded):
 
     def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
         journal.report("calibrating")
-        fit, split, lateness = self.calibrate_and_time(problem.simulator, split, rng, journal)
+        method = replace(self, calibration=self.calibration.for_task(problem.task))
+        fit, split, lateness = method.calibrate_and_time(problem.simulator, split, rng, journal)
         if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
             decision = f"Used no correction and no trust region: held-out drift is only {left:.2%}."
             return Grounds(fit.simulator, UNCORRECTED, 0, split, [*lateness, *fit.decisions, decision])
@@ -63,7 +64,7 @@ class Auto(Grounded):
         for _ in range(FILTER_PASSES):
             if (split := self.denoised(fit.simulator, split, rng)).readings is None:
                 break
-            fit = self.calibrate(problem.simulator, split, rng, journal)
+            fit = method.calibrate(problem.simulator, split, rng, journal)
         journal.report("learning the simulator's error")
         simulator = fit.simulator
         members, correction = self.correct(problem.task, simulator, split, rng, journal)

@@ -73,7 +73,9 @@ class Calibrated(Refinement):
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         split = Split.of(problem.logs, self.held_out_share, rng)
         journal.report("calibrating")
-        fit = Calibrating(problem.simulator, {}, []).further(self.calibration, split, 0, rng, journal)
+        fit = Calibrating(problem.simulator, {}, []).further(
+            self.calibration.for_task(problem.task), split, 0, rng, journal
+        )
         simulator = fit.simulator
         course = Course(simulator, lambda draft: draft, simulator, Sensors(np.zeros(simulator.state_size), rng))
         trained = self.refine(problem, course, split.to_imitate, rng, journal)
