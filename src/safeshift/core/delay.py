@@ -1,39 +1,62 @@
-"""Actions that take effect late. A delay is in control periods, and a part of one blends two actions."""
+"""Actions that take effect late.
+
+A simulator with `lag_weights` may be given, in place of one action for each row, those that were sent lately:
+(rows, lags, actuators), newest first. One action alone counts as having been sent all along.
+"""
 
 import math
 
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.hidden import with_actions
 from safeshift.core.protocols import Simulator
 
+PROMPT = np.ones(1)
 
-def lag_weights(delay: float) -> np.ndarray:
-    """Of the present action and of each earlier one in what is applied."""
+
+def lag_weights_of(simulator: Simulator) -> np.ndarray:
+    """The share of a period's mean action that the present one and each earlier one make up."""
+    return getattr(simulator, "lag_weights", PROMPT)
+
+
+def blend_weights(delay: float) -> np.ndarray:
+    """The lag weights for a delay in control periods."""
     return np.maximum(1 - np.abs(np.arange(math.ceil(delay) + 1) - delay), 0)
 
 
-def as_applied(logs: Episodes, delay: float) -> Episodes:
-    """With the actions that moved the system in place of those that were sent. The first stands for all before it."""
-    rows, clocks, weights = np.arange(len(logs.steps.action)), logs.clocks, lag_weights(delay)
-    sent = [logs.steps.action[rows - np.minimum(lag, clocks)] for lag in range(len(weights))]
-    return Episodes(logs.steps._replace(action=np.tensordot(weights, sent, 1)))
+def applied(simulator: Simulator, action: np.ndarray) -> np.ndarray:
+    """(rows, actuators): what acts on average during the period."""
+    if action.ndim == 2:
+        return action
+    weights = lag_weights_of(simulator)
+    return weights @ action[:, : len(weights)]
 
 
-def delayed_in(simulator: Simulator, logs: Episodes, delay: float) -> Episodes:
-    """`as_applied`, with the hidden entries to match, for a delay beyond the model's own."""
-    return with_actions(simulator, logs, as_applied(logs, delay).steps.action) if delay else logs
+def sent_lately(logs: Episodes, count: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """The last `count` actions at each of these steps. An episode's first action stands for all before it."""
+    own = np.arange(len(logs.steps.action))[rows]
+    return logs.steps.action[own[..., None] - np.minimum(np.arange(count), logs.clocks[own][..., None])]
 
 
-def none_pending(delay: float, episodes: int, action_size: int) -> np.ndarray:
-    """(episodes, lags, action_size): the actions that are on their way, newest first. NaN where none was sent."""
-    return np.full((episodes, math.ceil(delay), action_size), np.nan)
+def as_sent(simulator: Simulator, logs: Episodes) -> Episodes:
+    """With as many actions at each step as the simulator takes."""
+    count = len(lag_weights_of(simulator))
+    return Episodes(logs.steps._replace(action=sent_lately(logs, count))) if count > 1 else logs
 
 
-def passed_on(pending: np.ndarray, action: np.ndarray, delay: float) -> tuple[np.ndarray, np.ndarray]:
-    """What is applied when `action` is sent, and what is pending then."""
-    if not delay:
+def as_applied(simulator: Simulator, logs: Episodes) -> Episodes:
+    """With the mean actions that moved the system in place of those that were sent."""
+    return Episodes(logs.steps._replace(action=applied(simulator, as_sent(simulator, logs).steps.action)))
+
+
+def none_pending(simulator: Simulator, episodes: int) -> np.ndarray:
+    """(episodes, lags, actuators): the actions that are on their way, newest first. NaN where none was sent."""
+    return np.full((episodes, len(lag_weights_of(simulator)) - 1, simulator.actions.size), np.nan)
+
+
+def passed_on(pending: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the simulator is given when `action` is sent, and what is pending then."""
+    if not pending.shape[1]:
         return action, pending
     sent = np.concatenate([action[:, None], np.where(np.isnan(pending), action[:, None], pending)], axis=1)
-    return lag_weights(delay) @ sent, sent[:, :-1]
+    return sent, sent[:, :-1]

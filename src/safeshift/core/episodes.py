@@ -35,6 +35,8 @@ class Transitions(NamedTuple):
     observed: np.ndarray | None = None  # unless it is the state: what the policy is shown, and then its critic
     next_observed: np.ndarray | None = None
     last_action: np.ndarray | None = None  # of logged steps, if their task asks for it
+    readings: np.ndarray | None = None  # of logged steps, unless they are the state: the sensors' columns
+    next_readings: np.ndarray | None = None
 
     @property
     def cost(self) -> np.ndarray:
@@ -120,7 +122,7 @@ class Episodes:
         """The episodes whose entry in the mask `keep` is true."""
         return Episodes(self.steps.select(np.repeat(keep, self.lengths)))
 
-    @property
+    @cached_property
     def clocks(self) -> np.ndarray:
         """For each step, how many of its episode came before it."""
         return np.arange(len(self.steps.state)) - np.repeat(self.first_rows, self.lengths)

@@ -30,6 +30,8 @@ class Situation(NamedTuple):
     commands: np.ndarray
     observation: np.ndarray
     """The policy's, and after it what only a critic sees."""
+    filtered: np.ndarray
+    """The readings that lag, side by side, before their noise."""
 
     def select(self, rows: np.ndarray) -> Situation:
         return Situation(*(field[rows] for field in self))
@@ -67,18 +69,20 @@ class Rollout:
         return Situation(
             state,
             np.zeros(count, int),
-            none_pending(task.delay, count, actions.size),
+            none_pending(self.simulator, count),
             np.full((count, actions.size), np.nan),
             np.hstack([state[:, :0], *commands.values()]),
             task.observer.with_privileged(task.observer.observe({**readings, **commands}, memory), signals),
+            np.hstack([state[:, :0], *(signals[name] for name in task.sensor_lag)]),
         )
 
     def advance(self, now: Situation, action: np.ndarray) -> Move:
         task, clock = self.task, now.clock + 1
-        applied, pending = passed_on(now.pending, action, task.delay)
+        applied, pending = passed_on(now.pending, action)
         next_state, diverged = self.simulator.step(now.state, applied)
         signals, given = self._read(next_state, applied), self._given(now, action)
-        readings = with_noise(signals, task.noise, self.rng)
+        filtered = self._filtered(now, signals)
+        readings = with_noise({**signals, **filtered}, task.noise, self.rng)
         commands = {each.name: each.following(given[each.name], clock, self.rng) for each in task.commands}
         observation = task.observer.observe({**readings, **commands}, task.observer.remember(now.observation, action))
         observation = task.observer.with_privileged(observation, signals)
@@ -95,7 +99,8 @@ class Rollout:
         if observation is not next_state:
             step = step._replace(observed=now.observation, next_observed=observation)
         joined = np.hstack([now.commands[:, :0], *commands.values()])
-        return Move(step, Situation(next_state, clock, pending, action, joined, observation), judged)
+        lagging = np.hstack([now.filtered[:, :0], *filtered.values()])
+        return Move(step, Situation(next_state, clock, pending, action, joined, observation, lagging), judged)
 
     def relabelled(self, now: Situation, move: Move, action: np.ndarray) -> Move:
         """Scored as if `action` had made the same motion, as DASaR does."""
@@ -110,6 +115,11 @@ class Rollout:
         commands = split(now.commands, {each.name: each.size for each in self.task.commands})
         return commands | {"last_action": np.where(np.isnan(now.last_action), action, now.last_action)}
 
+    def _filtered(self, now: Situation, signals: Signals) -> Signals:
+        shares = self.task.sensor_lag
+        before = split(now.filtered, {name: len(share) for name, share in shares.items()})
+        return {name: signals[name] + share * (before[name] - signals[name]) for name, share in shares.items()}
+
     def _read(self, state: np.ndarray, applied: np.ndarray) -> Signals:
         return {WHOLE_STATE: state, **(self.simulator.read(self._sensed, state, applied) if self._sensed else {})}
 
@@ -118,7 +128,7 @@ class Rollout:
         """The signals that the simulator must supply."""
         task, observer = self.task, self.task.observer
         own = {WHOLE_STATE, *ACTION_SIGNALS, *(each.name for each in task.commands)}
-        return tuple(sorted({*task.needs, *observer.reads, *observer.critic_reads} - own))
+        return tuple(sorted({*task.needs, *observer.reads, *observer.critic_reads, *task.sensor_lag} - own))
 
 
 def moves_of(

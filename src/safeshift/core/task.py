@@ -48,10 +48,10 @@ class Task:
     observer: Observer = FULL_STATE
     noise: Signals = field(default_factory=dict)
     """The standard deviations of the readings. Limits are judged by readings too, so theirs are noisy."""
+    sensor_lag: Signals = field(default_factory=dict)
+    """For the readings that are filtered: the share of each that is still the one before."""
     reward_floor: float = 0.0
     """What learners take each step after a fall to earn. No reported return includes it."""
-    delay: float = 0.0
-    """The control periods that an action takes to act."""
     policy_view: View = PLAIN
     """Of the observation."""
     dynamics_view: View = PLAIN

@@ -12,6 +12,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from safeshift.core.delay import applied
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Servos, Step, leads
 from safeshift.core.views import View
@@ -47,11 +48,11 @@ class ForcedSimulator(Wrapper):
     force: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
-        return self.simulator.step(state, action, self.force(state, action))
+        return self.simulator.step(state, action, self.force(state, applied(self, action)))
 
     def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
         felt = any(self.simulator.sources[name].feels_forces for name in names)
-        return self.simulator.read(names, state, action, self.force(state, action) if felt else None)
+        return self.simulator.read(names, state, action, self.force(state, applied(self, action)) if felt else None)
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class ForceFit:
     """For each member in each round."""
 
     def joint_curves(self, simulator: MujocoSimulator, steps: Transitions, rng: np.random.Generator) -> JointForce:
-        joints = JointForce.zero(simulator, steps.state, steps.action)
+        joints = JointForce.zero(simulator, steps.state, applied(simulator, steps.action))
         for _ in range(2):
             sample = steps.select(np.sort(rng.permutation(len(steps.state))[: self.steps // 3]))
-            linear = _linearised(simulator, steps, sample, joints(sample.state, sample.action), rng)
-            joints = joints.refitted(sample.state, sample.action, *linear)
+            seen = sample.state, applied(simulator, sample.action)
+            joints = joints.refitted(*seen, *_linearised(simulator, steps, sample, joints(*seen), rng))
         return joints
 
     def fit(
@@ -84,17 +85,18 @@ class ForceFit:
     ) -> list[Force]:
         regression = Regression(members, self.hidden, max_updates=self.updates, outlier_threshold=0.03)
         inputs = partial(_inputs, view=view, servos=simulator.actions.servos)
-        scaler = Scaler.fit(inputs(steps.state, steps.action))
+        scaler = Scaler.fit(inputs(steps.state, applied(simulator, steps.action)))
         unit = _unit_force(simulator, steps)
         rest = Regressor(scaler, regression.untrained(scaler.size, len(unit), rng, output_gain=0), 0 * unit, unit)
         force = Force(self.joint_curves(simulator, steps.select(~held_out), rng), rest, view)
         for _ in range(self.rounds):
             drawn = np.sort(thinned(held_out, self.steps, rng))
             sample, fitting = steps.select(drawn), ~held_out[drawn]
-            response, effect = _linearised(simulator, steps, sample, force(sample.state, sample.action), rng)
-            joints = force.joints.refitted(*(x[fitting] for x in (sample.state, sample.action, response, effect)))
-            left = effect - np.einsum("rvf,rf->rv", response, joints(sample.state, sample.action))
-            rows = Rows(scaler(inputs(sample.state, sample.action)), left, response * unit)
+            seen = sample.state, applied(simulator, sample.action)
+            response, effect = _linearised(simulator, steps, sample, force(*seen), rng)
+            joints = force.joints.refitted(*(x[fitting] for x in (*seen, response, effect)))
+            left = effect - np.einsum("rvf,rf->rv", response, joints(*seen))
+            rows = Rows(scaler(inputs(*seen)), left, response * unit)
             nets, _ = regression.fit_ensemble(rows, ~fitting, rng, force.rest.nets)
             force = Force(joints, replace(rest, nets=nets), view)
         return [replace(force, rest=member) for member in force.rest.apart()]

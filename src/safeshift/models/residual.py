@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from safeshift.core.delay import applied
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.protocols import Simulator, Step
 from safeshift.core.views import View
@@ -26,7 +27,7 @@ def fit_residual(
     rng: np.random.Generator,
 ) -> Fit:
     simulated = simulator.step(steps.state, steps.action).next_state
-    inputs = _inputs(steps.state, steps.action, simulated, view)
+    inputs = _inputs(steps.state, applied(simulator, steps.action), simulated, view)
     return settings.fit(inputs, view.change(simulated, steps.next_state), held_out, rng)
 
 
@@ -39,7 +40,7 @@ class CorrectedSimulator(Wrapper):
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         simulated, diverged = self.simulator.step(state, action)
-        error = self.residual(_inputs(state, action, simulated, self.view)).mean(axis=0)
+        error = self.residual(_inputs(state, applied(self, action), simulated, self.view)).mean(axis=0)
         return Step(self.view.moved(simulated, ~diverged[:, None] * error), diverged)
 
 

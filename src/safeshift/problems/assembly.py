@@ -121,7 +121,7 @@ class Assembled:
             starts = scattered(self.rows.states(self.starts), rng)
             task = replace(task, start=lambda rng, count: rng.choice(starts, count))
         logs = self.recorded and learnable(self.recorded, task, self.rows, rng)
-        return Problem(task, self.simulator, logs, self.earlier, self.rows.whole or logs is None)
+        return Problem(task, self.simulator, logs, self.earlier, self.rows.whole or logs is None, self.rows.logged_signals)
 
     @property
     def episodes(self) -> Episodes | None:

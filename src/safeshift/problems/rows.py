@@ -62,6 +62,11 @@ class Rows:
     def lacks_act(self) -> bool:
         return self.whole and not self._begins_with(len(self.state_layout.names))
 
+    @property
+    def logged_signals(self) -> Mapping[str, int]:
+        """The sensors, unless they are just the state."""
+        return {} if self.sensors.keys() == self.state_layout.groups.keys() else self.sensors
+
     def _begins_with(self, size: int) -> bool:
         return np.array_equal(self.entries[:size], np.arange(size))
 
@@ -101,7 +106,7 @@ class Rows:
 
     def of(self, state: np.ndarray, action: np.ndarray, simulator: Simulator | None = None) -> np.ndarray:
         """Rows for these states, without commands."""
-        if self.sensors.keys() == self.state_layout.groups.keys():
+        if not self.logged_signals:
             return state[:, visible(self.simulator)]
         signals = (simulator or self.simulator).read(self.sensors, state, action)
         return np.hstack([signals[name] for name in self.sensors])

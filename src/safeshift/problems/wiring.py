@@ -84,6 +84,9 @@ def learnable(logs: Episodes, task: Task, rows: Rows, rng: np.random.Generator) 
         pressure = scored(steps, rows.task(task.with_margins()), keep_pressure=True).pressure
     state, next_state = rows.states_along(*steps[:3])
     own = Transitions(state, steps.action, next_state, *steps[3:8], pressure)
+    if rows.logged_signals:
+        width = len(rows.entries)
+        own = own._replace(readings=steps.state[:, :width], next_readings=steps.next_state[:, :width])
     if not isinstance(observer, Onboard):
         return Episodes(own)
     # Any value will do for a command that the logged controller did not have.

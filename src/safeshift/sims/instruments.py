@@ -77,6 +77,10 @@ class Instruments:
     def states_from(self, signals: Signals) -> np.ndarray:
         return signals[WHOLE_STATE]
 
+    def given_by(self, names: Collection[str]) -> np.ndarray:
+        """Whether `states_from` these signals gives each entry of the state."""
+        return np.isin(np.arange(len(self.state_layout.names)), self.entries(names))
+
     def following_from(self, names: Collection[str], rng: np.random.Generator) -> list[str]:
         """The signals that these fix, by kinematics alone."""
         return []
@@ -141,6 +145,11 @@ class MujocoInstruments(Instruments):
             if entry not in entries:  # so that the servo holds its joint where it is
                 state[:, entry] = factor * state[:, position]
         return state
+
+    def given_by(self, names: Collection[str]) -> np.ndarray:
+        rng, given = np.random.default_rng(0), super().given_by(names)
+        varies = np.ptp(self.states_from({name: rng.normal(size=(2, self.sizes[name])) for name in names}), axis=0) > 0
+        return np.where(np.arange(len(given)) < self.state_layout.velocities.stop, varies, given)
 
     def following_from(self, names: Collection[str], rng: np.random.Generator) -> list[str]:
         """MuJoCo is asked: from these signals of some random states, it must give the other one back."""

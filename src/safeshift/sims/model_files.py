@@ -6,7 +6,7 @@ writer finds them all, but rounds the model's numbers and loses an attached mode
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html.parser import HTMLParser
 from itertools import product
 from pathlib import Path, PurePosixPath
@@ -60,11 +60,16 @@ def files_named_by(model: Path) -> dict[str, Path]:
     return found | existing(mentions.folders, mentions.assets)
 
 
-def compiled(text: str, files: Mapping[str, bytes]) -> mujoco.MjModel:
+def compiled(
+    text: str, files: Mapping[str, bytes], edit: Callable[[mujoco.MjSpec], None] | None = None
+) -> mujoco.MjModel:
     # MuJoCo tries several places for a file. In memory, any file of that name answers the first try.
-    if len({Path(name).name.lower() for name in files}) < len(files):
+    if edit or len({Path(name).name.lower() for name in files}) < len(files):
         with TemporaryDirectory() as folder:
-            return mujoco.MjModel.from_xml_path(str(_laid_out(text, files, Path(folder))))
+            spec = mujoco.MjSpec.from_file(str(_laid_out(text, files, Path(folder))))
+            if edit:
+                edit(spec)
+            return spec.compile()
     with mujoco.MjVfs() as memory:
         for name, content in files.items():
             memory[name] = content
@@ -74,7 +79,7 @@ def compiled(text: str, files: Mapping[str, bytes]) -> mujoco.MjModel:
 def _laid_out(text: str, files: Mapping[str, bytes], folder: Path) -> Path:
     """Writes the model and its files within `folder`, wherever their paths lead. Gives the model's path."""
     paths = {Path(os.path.normpath(name)): content for name, content in files.items()}
-    home = folder.joinpath("relative", *["down"] * max(path.parts.count("..") for path in paths))
+    home = folder.joinpath("relative", *["down"] * max((path.parts.count("..") for path in paths), default=0))
     model, root = Path(f"{folder.name}.xml"), folder / "absolute"
     any_absolute = any(path.anchor for path in paths)
     home.mkdir(parents=True)

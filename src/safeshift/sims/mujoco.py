@@ -6,20 +6,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from operator import attrgetter
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from safeshift.core.cores import usable_cores
+from safeshift.core.delay import PROMPT, applied
 from safeshift.core.errors import InputError
 from safeshift.core.hidden import at_start
 from safeshift.core.protocols import ActionRange, Step
+from safeshift.sims.actuation import Actuation, DrivenJoints
 from safeshift.sims.hidden import HIDDEN, PHYSICS, Past, columns_of, hides_state
 from safeshift.sims.model_files import compiled
 from safeshift.sims.signals import Source, sources_of
 
 BATCH_ROWS = 256
+ACTUATION = "actuation."
 
 
 @contextmanager
@@ -41,10 +45,30 @@ class Assets:
     files: Mapping[str, np.ndarray]
 
 
+class Additions(NamedTuple):
+    """What a model must be compiled with, before its fields can take some values."""
+
+    moved_centres: bool = False
+    couplings: tuple[tuple[str, str, float], ...] = ()
+    """A fixed tendon for each: two joints, and the first one's coefficient. They come after the model's own."""
+
+    def __call__(self, spec: mujoco.MjSpec) -> None:
+        if self.moved_centres:
+            for body in spec.bodies[1:]:
+                body.simple = False
+        for first, second, sign in self.couplings:
+            tendon = spec.add_tendon(name=f"{second} {'plus' if sign > 0 else 'less'} {first}")
+            tendon.wrap_joint(first, sign)
+            tendon.wrap_joint(second, 1)
+            tendon.limited, tendon.stiffness, tendon.damping = False, 0 * tendon.stiffness, 0 * tendon.damping
+            tendon.armature = tendon.frictionloss = 0
+
+
 @lru_cache(maxsize=8)
-def _compile(mjcf: str, assets: Assets | None) -> mujoco.MjModel:
+def _compile(mjcf: str, assets: Assets | None, additions: Additions) -> mujoco.MjModel:
     try:
-        return compiled(mjcf, {name: content.tobytes() for name, content in assets.files.items()} if assets else {})
+        files = {name: content.tobytes() for name, content in assets.files.items()} if assets else {}
+        return compiled(mjcf, files, additions if any(additions) else None)
     except (ValueError, OSError) as error:
         raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from error
 
@@ -79,10 +103,16 @@ class MujocoSimulator:
     """If not, it counts among the hidden entries, which are replayed and never corrected."""
     carries_hidden: bool = True
     """Not in runs that were stored before it could."""
+    actuation: Actuation | None = None
+    couplings: tuple[tuple[str, str, float], ...] = ()
+
+    @property
+    def additions(self) -> Additions:
+        return Additions("body_ipos" in self.overrides, self.couplings)
 
     @cached_property
     def model(self) -> mujoco.MjModel:
-        model = copy.copy(_compile(self.mjcf, self.assets))
+        model = copy.copy(_compile(self.mjcf, self.assets, self.additions))
         for name, value in self.overrides.items():
             if np.ndim(attrgetter(name)(model)):
                 attrgetter(name)(model)[:] = value
@@ -92,10 +122,16 @@ class MujocoSimulator:
         return model
 
     def value(self, field: str) -> np.ndarray:
+        """Of the model, or of `actuation` by a name such as `actuation.delay`."""
+        if field.startswith(ACTUATION):
+            return getattr(self.actuation or Actuation.ideal(self.model.nu), field.removeprefix(ACTUATION))
         return attrgetter(field)(self.model)
 
     def overriding(self, values: Mapping[str, np.ndarray]) -> MujocoSimulator:
-        return replace(self, overrides={**self.overrides, **values})
+        own = {name.removeprefix(ACTUATION): value for name, value in values.items() if name.startswith(ACTUATION)}
+        actuation = replace(self.actuation or Actuation.ideal(self.model.nu), **own) if own else self.actuation
+        fields = {name: value for name, value in values.items() if not name.startswith(ACTUATION)}
+        return replace(self, overrides={**self.overrides, **fields}, actuation=actuation)
 
     @property
     def state_size(self) -> int:
@@ -120,6 +156,14 @@ class MujocoSimulator:
         return self.limits or ActionRange(*self.model.actuator_ctrlrange.T.copy())
 
     @cached_property
+    def lag_weights(self) -> np.ndarray:
+        return PROMPT if self.actuation is None else self._substep_weights.mean(axis=0)
+
+    @cached_property
+    def driven_joints(self) -> DrivenJoints:
+        return DrivenJoints.of(self.model)
+
+    @cached_property
     def sources(self) -> dict[str, Source]:
         return sources_of(self.model)
 
@@ -133,7 +177,7 @@ class MujocoSimulator:
             batch = self._batch if any(source.needs_contacts for source in sources.values()) else self._free_batch
             outputs = {source.field: batch.bind(source.field) for source in sources.values() if source.stage}
             fields |= {name: np.empty((len(state), output.shape[1])) for name, output in outputs.items()}
-            control = self._control(state, action)
+            control = self._controls(state, action, at_end=True)[:, -1]
             for first in range(0, len(state), BATCH_ROWS):
                 rows = slice(first, first + BATCH_ROWS)
                 count = self._load(batch, state[rows], control[rows], 0.0 if force is None else force[rows])
@@ -145,7 +189,7 @@ class MujocoSimulator:
 
     def step(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | None = None) -> Step:
         """`force` (batch, nv) acts on the degrees of freedom throughout the period."""
-        action = self._control(state, action)
+        action = self._controls(state, action)
         next_state, diverged = np.empty(state.shape), np.empty(len(state), bool)
         for first in range(0, len(state), BATCH_ROWS):
             rows = slice(first, first + BATCH_ROWS)
@@ -155,10 +199,24 @@ class MujocoSimulator:
         next_state[diverged] = state[diverged]
         return Step(next_state, diverged)
 
-    def _control(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
+    def _controls(self, state: np.ndarray, action: np.ndarray, at_end: bool = False) -> np.ndarray:
+        """(rows, substeps or 1, actuators). `at_end`, only that of the last substep, which led to `state`."""
+        if self.actuation is None:
+            control = applied(self, action)[:, None]
+        else:
+            weights = self._substep_weights[-1:] if at_end else self._substep_weights
+            control = action[:, None] if action.ndim == 2 else weights @ action[:, : weights.shape[1]]
+            times = self.model.opt.timestep * np.arange(len(weights))
+            control = self.actuation.delivered(self.driven_joints, state, control, times)
         if self.drive is None:
-            return action
-        return self.actions.to_physical(state, self.drive(self.actions.to_unit(state, action)))
+            return control
+        before = state[:, None]
+        return self.actions.to_physical(before, self.drive(self.actions.to_unit(before, control)))
+
+    @cached_property
+    def _substep_weights(self) -> np.ndarray:
+        assert self.actuation is not None
+        return self.actuation.weights(self.control_period, self.substeps)
 
     def _load(self, batch: Batch, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> int:
         rows = len(state)
@@ -174,12 +232,15 @@ class MujocoSimulator:
         batch.warning[:rows] = 0
         return rows
 
-    def _step_rows(self, state: np.ndarray, action: np.ndarray, force: np.ndarray | float) -> Step:
-        batch, rows = self._batch, self._load(self._batch, state, action, force)
+    def _step_rows(self, state: np.ndarray, controls: np.ndarray, force: np.ndarray | float) -> Step:
+        batch, rows = self._batch, self._load(self._batch, state, controls[:, 0], force)
         diverged = np.zeros(rows, bool)
         try:
             with _quiet():
-                batch.step(np.arange(rows), nstep=self.substeps)
+                if controls.shape[1] == 1:
+                    batch.step(np.arange(rows), nstep=self.substeps)
+                else:
+                    batch.rollout(self.substeps, controls, record=(), ids=np.arange(rows))
         except SimulationError as error:
             diverged[error.ids] = True
         next_state = batch.state[:rows].take(self._columns, axis=1)

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from safeshift.core.delay import applied, blend_weights, lag_weights_of
 from safeshift.core.hidden import hidden_size
 from safeshift.core.protocols import ActionRange, Simulator, Step, for_rows
 
@@ -28,6 +29,10 @@ class Wrapper:
     def actions(self) -> ActionRange:
         return self.simulator.actions
 
+    @property
+    def lag_weights(self) -> np.ndarray:
+        return lag_weights_of(self.simulator)
+
     def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
         return replace(self, simulator=for_rows(self.simulator, rows, batch))
 
@@ -36,6 +41,23 @@ class Wrapper:
 
     def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
         return self.simulator.read(names, state, action)
+
+
+@dataclass(frozen=True, eq=False)
+class Delayed(Wrapper):
+    """For a simulator that takes one action for a whole period. A part of a period blends two actions."""
+
+    periods: float
+
+    @property
+    def lag_weights(self) -> np.ndarray:
+        return blend_weights(self.periods)
+
+    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
+        return self.simulator.step(state, applied(self, action))
+
+    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return self.simulator.read(names, state, applied(self, action))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +79,10 @@ class Doubted(Wrapper):
     other: Simulator
     scale: np.ndarray
     rng: np.random.Generator
+
+    @property
+    def lag_weights(self) -> np.ndarray:
+        return max(map(lag_weights_of, (self.simulator, self.other)), key=len)
 
     def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
         return replace(self, simulator=for_rows(self.simulator, rows, batch), other=for_rows(self.other, rows, batch))
@@ -84,6 +110,10 @@ class Worlds:
     @property
     def actions(self) -> ActionRange:
         return self.simulators[0].actions
+
+    @property
+    def lag_weights(self) -> np.ndarray:
+        return max(map(lag_weights_of, self.simulators), key=len)
 
     def for_rows(self, rows: np.ndarray, batch: int) -> Simulator:
         cuts = self._cuts(batch)

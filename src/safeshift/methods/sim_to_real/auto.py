@@ -20,7 +20,7 @@ from safeshift.models.accuracy import drift, drift_from_noise
 from safeshift.models.grounding import NO_CORRECTION
 from safeshift.models.latency import action_delay
 from safeshift.models.sensor_noise import reading_noise
-from safeshift.sims.calibration import Calibration
+from safeshift.identify.fitting import ParameterFit as Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 
 DELAY_PASSES = 2

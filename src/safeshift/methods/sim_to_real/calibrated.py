@@ -19,7 +19,7 @@ from safeshift.models.accuracy import drift
 from safeshift.models.estimate import Estimate
 from safeshift.models.force import ForcedSimulator
 from safeshift.models.joint_force import JointForce
-from safeshift.sims.calibration import Calibration
+from safeshift.identify.fitting import ParameterFit as Calibration
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import Parameter, changed, described
 

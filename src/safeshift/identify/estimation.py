@@ -1,0 +1,269 @@
+"""Gauss-Newton with robust errors and a heavy-tailed prior. It knows no parameter by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+QUADRATIC_RANGE = 0.5
+"""In mean errors."""
+PRIOR_TAILS = 2.0
+"""Degrees of freedom of Student's t: most of a file is nearly right, and a load in a hand is far out."""
+WIDENINGS = 2.0 ** np.arange(19)
+DEBUG = __import__("os").environ.get("DBG")
+MOST_INDEPENDENT = 2500
+"""No model is right in all details, so errors count as at most so many. More would bend it to mimic those."""
+STEPS_PER_ROUND = 6
+LEAST_GAIN = 0.003
+"""The share by which a step must shrink the errors for another to be tried."""
+
+Errors = Callable[[np.ndarray], np.ndarray]
+"""From the parameters' changes to errors (windows, steps, columns), which are 0 where a window has no step."""
+
+
+class Prior(NamedTuple):
+    """The parameters' changes are `basis` times independent causes, each of which may move one or many."""
+
+    basis: np.ndarray
+    spread: np.ndarray
+    reach: np.ndarray
+    """For each cause: its usual size, and that over which its effect is no longer nearly linear."""
+    low: np.ndarray
+    high: np.ndarray
+    """For each parameter."""
+
+    def changes(self, causes: np.ndarray) -> np.ndarray:
+        return (causes @ self.basis.T).clip(self.low, self.high)
+
+    def within_bounds(self, causes: np.ndarray) -> np.ndarray:
+        """Each parameter's last cause moves no other, and takes back what it is past its bound."""
+        last = self.basis.shape[1] - 1 - self.basis[:, ::-1].argmax(axis=1)
+        return causes + np.bincount(last, self.changes(causes) - self.basis @ causes, len(causes))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What some windows of logs say, from the states at which they begin."""
+
+    errors: Errors
+    rough_errors: Errors
+    """Cheaper ones for the slopes, which need not be exact."""
+    live: np.ndarray
+    floor: np.ndarray
+    """For each column, an error that counts as none."""
+    side_errors: Callable[[np.ndarray], np.ndarray]
+    """Of what is known apart from the logs, in standard deviations."""
+
+    def scale(self, errors: np.ndarray) -> np.ndarray:
+        return np.abs(errors[self.live]).mean(axis=0) + self.floor
+
+
+def _misfit(errors: np.ndarray) -> float:
+    """Of a Laplace distribution with its peak rounded, so that impacts do not rule the fit."""
+    return float(np.sum(np.hypot(QUADRATIC_RANGE, errors) - QUADRATIC_RANGE))
+
+
+class _Linearised(NamedTuple):
+    """The negative logarithm of the likelihood, to second order in the free causes."""
+
+    curvature: np.ndarray
+    gradient: np.ndarray
+    scores: np.ndarray
+    """(windows and side errors, causes): how the gradient would scatter with other logs."""
+    redundancy: float
+    """How many errors tell as much as one independent error would."""
+
+
+class Estimation:
+    """A search for the most likely causes, which keeps the slopes that it has paid for."""
+
+    def __init__(self, prior: Prior, evidence_at: Callable[[np.ndarray], Evidence]) -> None:
+        """`evidence_at` some changes has windows that begin at the states that those would estimate."""
+        self.prior, self._evidence_at = prior, evidence_at
+        self.causes, self.variances = np.zeros(len(prior.spread)), prior.spread**2
+        self._sloped_at, self._radius = np.full(len(self.causes), np.inf), 1.0
+        self._refresh()
+        # For each parameter, the errors' slopes, and a sample of the noise in those.
+        self._slopes = np.zeros((len(prior.low), 2, *self._errors.shape), np.float32)
+
+    @property
+    def changes(self) -> np.ndarray:
+        return self.prior.changes(self.causes)
+
+    @property
+    def explained(self) -> bool:
+        """Whether no error is left."""
+        return bool((self.scale < 2 * self._evidence.floor).all())
+
+    def switch_if_better(self, evidence_at: Callable[[np.ndarray], Evidence]) -> bool:
+        """For a choice between two kinds of model."""
+        errors = (evidence := evidence_at(self.changes)).errors(self.changes)
+        if better := np.mean(np.log(self.scale / evidence.scale(errors))) > LEAST_GAIN:
+            self._evidence_at = evidence_at
+            self._refresh()
+        return bool(better)
+
+    def scan(self, cause: int, levels: Sequence[float]) -> None:
+        """For what slopes miss, as when a foot that sticks does not feel a small change of friction."""
+        least = (1 - 2 * LEAST_GAIN) * _misfit(self._evidence.rough_errors(self.changes) / self.scale)
+        for level in levels:
+            trial = np.where(np.arange(len(self.causes)) == cause, level, self.causes)
+            if (misfit := _misfit(self._evidence.rough_errors(self.prior.changes(trial)) / self.scale)) < least:
+                least, self.causes = misfit, trial
+        self._errors = self._evidence.errors(self.changes)
+
+    def differentiate(self, causes: Sequence[int], secant: float, rng: np.random.Generator) -> None:
+        """By central differences over the share `secant` of each cause's reach. Only these causes may then move."""
+        self._centre = self._evidence.rough_errors(self.changes)
+        for cause in causes:
+            moved = self.prior.basis[:, cause]
+            shift = secant * self.prior.reach[cause] * moved
+            self.difference(self.changes + shift, self.changes - shift, moved, rng)
+            self._sloped_at[cause] = self.causes[cause]
+
+    def difference(self, above: np.ndarray, below: np.ndarray, blamed: np.ndarray, rng: np.random.Generator) -> None:
+        """Broyden's update: the slopes of the parameters `blamed` are changed to fit the errors at these two points."""
+        above, below = (x.clip(self.prior.low, self.prior.high) for x in (above, below))
+        higher, lower = (self._evidence.rough_errors(x) for x in (above, below))
+        one_sided = np.array_equal(above, self.changes) or np.array_equal(below, self.changes)
+        # If errors are rough in a parameter, a second difference has three times the noise of a first.
+        noise = (higher + lower - 2 * self._centre) * rng.choice([-1, 1], (*higher.shape[:2], 1)) / np.sqrt(3)
+        moved, step = np.flatnonzero(above != below), above - below
+        surprise = np.stack([higher - lower, 0 * noise if one_sided else noise])
+        surprise -= np.tensordot(step[moved].astype(np.float32), self._slopes[moved], 1)
+        self._slopes[blamed != 0] += (surprise / (blamed @ step)).astype(np.float32)
+
+    def moved(self, causes: Sequence[int], share: float) -> list[int]:
+        """Those whose slopes are from further away than this share of their reach."""
+        return [x for x in causes if abs(self.causes[x] - self._sloped_at[x]) > share * self.prior.reach[x]]
+
+    def descend(self) -> float:
+        """Several steps by the present slopes. Gives their gain, as the share by which errors would shrink for it."""
+        self._radius, gains = 0.5, [self._step()]
+        while gains[-1] > LEAST_GAIN and len(gains) < STEPS_PER_ROUND:
+            gains.append(self._step())
+        self._refresh()
+        return sum(gains)
+
+    def draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Of the changes. Each window's score gets a random weight, so errors that go together count once."""
+        free, (curvature, _, scores, _) = self._free, self._linearised(wary=True)
+        precision = 1 / self.variances[free]
+        pushes = rng.normal(size=(count, len(scores))) @ scores + rng.normal(size=(count, len(free))) * precision**0.5
+        causes = np.tile(self.causes, (count, 1))
+        causes[:, free] += np.linalg.solve(curvature + np.diag(precision), pushes.T).T
+        return causes @ self.prior.basis.T
+
+    @property
+    def _free(self) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self._sloped_at))
+
+    def _refresh(self) -> None:
+        self._evidence = self._evidence_at(self.changes)
+        self._errors = self._evidence.errors(self.changes)
+        self.scale = self._evidence.scale(self._errors)
+
+    def _linearised(self, wary: bool = False) -> _Linearised:
+        errors, basis = self._errors / self.scale, self.prior.basis[:, self._free]
+        root = np.hypot(QUADRATIC_RANGE, errors) ** -0.5
+        weights = (root / self.scale).astype(np.float32)
+
+        def of_causes(slopes: np.ndarray) -> np.ndarray:
+            return basis.T @ (slopes * weights).reshape(len(basis), -1)
+
+        slopes = of_causes(self._slopes[:, 0])
+        scores = (slopes * (root * errors).ravel()).reshape(len(slopes), len(errors), -1).sum(axis=2).T
+        curvature = slopes @ slopes.T
+        together, apart = len(scores) * scores.var(axis=0), np.diag(curvature)
+        redundancy = max(float(np.median(together[apart > 0] / apart[apart > 0])), 1.0) if apart.any() else 1.0
+        redundancy = max(redundancy, self._evidence.live.sum() * len(self.scale) / MOST_INDEPENDENT)
+        if wary:  # noise in the slopes would pass for knowledge of what the logs leave open
+            noise = of_causes(self._slopes[:, 1])
+            whole = curvature + np.diag(1e-9 * apart + 1e-3 / self.variances[self._free])
+            unsound, directions = eigh(noise @ noise.T, whole)
+            sound = whole @ directions * (1 - unsound).clip(0, 1) @ directions.T
+            curvature, scores = sound @ curvature @ sound.T, scores @ sound.T
+        curvature, scores = curvature / redundancy, scores / redundancy
+        side = self._evidence.side_errors(self.changes)
+        nudged = [self._evidence.side_errors(self.changes + 1e-5 * moved) for moved in basis.T]
+        side_slopes = (np.transpose(nudged) - side[:, None]) / 1e-5
+        return _Linearised(
+            curvature + side_slopes.T @ side_slopes,
+            scores.sum(axis=0) + side @ side_slopes,
+            np.vstack([scores - scores.mean(axis=0), side_slopes]),
+            redundancy,
+        )
+
+    def _step(self) -> float:
+        self.scale = self._evidence.scale(self._errors)
+        free, (curvature, gradient, _, redundancy) = self._free, self._linearised()
+        prior, evidence, own = self.prior, self._evidence, self.causes[free]
+        variances = relevance(curvature, curvature @ own - gradient, prior.spread[free] ** 2, self.variances[free])
+        # A cause that has become needless is drawn back by degrees, while the others take over.
+        self.variances[free] = variances = np.maximum(variances, own**2 / 30)
+        curvature, gradient = curvature + np.diag(1 / variances), gradient + own / variances
+
+        def objective(causes: np.ndarray, errors: np.ndarray) -> float:
+            known = np.sum(evidence.side_errors(prior.changes(causes)) ** 2) + np.sum(causes**2 / self.variances)
+            return _misfit(errors / self.scale) / redundancy + known / 2
+
+        least = objective(self.causes, self._errors)
+        for _ in range(4):
+            causes = self.causes.copy()
+            causes[free] += (step := self._bounded_step(curvature, gradient))
+            causes = prior.within_bounds(causes)
+            size, errors = np.abs(step / prior.reach[free]).max(), evidence.errors(prior.changes(causes))
+            if DEBUG: print('   ', round(size,3), round(objective(causes, errors)-least,1), 'red', round(redundancy,1), 'pred', round(gradient@step+step@curvature@step/2,1))
+            if objective(causes, errors) < least:
+                further = prior.within_bounds(2 * causes - self.causes)  # reweighted steps fall short
+                if objective(further, longer := evidence.errors(prior.changes(further))) < objective(causes, errors):
+                    causes, errors = further, longer
+                self.causes, self._errors, self._radius = causes, errors, min(max(self._radius, 2 * size), 1.0)
+                return (least - objective(causes, errors)) * redundancy / (evidence.live.sum() * len(self.scale))
+            self._radius = size / 3
+        return 0.0
+
+    def _bounded_step(self, curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Levenberg-Marquardt within the trust radius. A parameter that would pass its bound is held on it."""
+        prior, basis, reach = self.prior, self.prior.basis[:, self._free], self.prior.reach[self._free]
+        changes, damping = prior.basis @ self.causes, 0.0
+        stiffness = 1e3 * (basis**2 @ np.diag(curvature))
+        while True:
+            held, ends = np.zeros(len(changes), bool), changes.copy()
+            for _ in range(5):
+                springs = basis[held].T * stiffness[held]
+                matrix = curvature + np.diag(damping / reach**2) + springs @ basis[held]
+                step = np.linalg.solve(matrix, springs @ (ends - changes)[held] - gradient)
+                wanted = changes + basis @ step
+                if not (past := ~held & ((wanted < prior.low - 1e-9) | (wanted > prior.high + 1e-9))).any():
+                    break
+                held, ends[past] = held | past, wanted.clip(prior.low, prior.high)[past]
+            if np.abs(step / reach).max() <= self._radius or damping > 1e18:
+                return step
+            damping = max(4 * damping, 1.0)
+
+
+def relevance(curvature: np.ndarray, pull: np.ndarray, usual: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Each cause's prior variance: the `usual` one, unless a likelihood exp(pull x - x curvature x / 2) calls for more.
+
+    From `variances`, one changes at a time, by what raises the marginal likelihood most (Tipping and Faul, 2003). So
+    one cause that explains an error comes before several that could mimic it.
+    """
+    usual, variances = usual[:, None], variances.copy()
+    covariance = np.linalg.inv(curvature + np.diag(1 / variances))
+    for _ in variances:
+        own = np.maximum(np.diag(covariance), 1e-300)[:, None]
+        # What the logs say of each cause, with the others free.
+        precision, evidence = np.maximum(1 / own - 1 / variances[:, None], 0), (covariance @ pull)[:, None] / own
+        tried = np.hstack([variances[:, None], usual * WIDENINGS])
+        merit = evidence**2 * tried / (1 + precision * tried) - np.log1p(precision * tried)
+        merit -= PRIOR_TAILS * (np.log(tried) + usual / tried)
+        cause, level = np.unravel_index(np.argmax(gains := merit - merit[:, :1]), merit.shape)
+        if gains[cause, level] < 0.2:
+            break
+        change, column = 1 / tried[cause, level] - 1 / variances[cause], covariance[:, cause]
+        covariance = covariance - np.outer(column, column) * change / (1 + change * column[cause])
+        variances[cause] = tried[cause, level]
+    return variances
