@@ -167,7 +167,7 @@ def test_without_the_whole_state_only_what_follows_by_kinematics_is_measured(run
     result = assess(turret.trials(run), LIMITS + "side = { at_most = 1, budget = 0 }", task)
     assert {name: x.measured for name, x in result.limits.items()} == {"speed": False, "torque": False, "side": True}
     assert result.verdict == "undecided" and result.return_mean > 30
-    assert result.limits["torque"].cost_mean is None  # training's forecast was for another function
+    assert result.limits["torque"].cost_mean > 0  # by the model, from derived velocities
 
 
 @pytest.mark.parametrize("aims", [(0, 0), (0, 0.2), (-0.1, 0.1), (0.25, 0.3)])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeshift.core.protocols import Simulator
+from safeshift.core.signals import split
 from safeshift.data.readings import Readings, onward
 
 TURN = 2 * np.pi
@@ -83,8 +84,10 @@ def _resets(readings: Readings, simulator: Simulator | None) -> np.ndarray:
     """Whether the state jumps after each row, far beyond what its velocity, or else the simulator, accounts for."""
     rates, unbroken = readings.layout.rates, ~readings.hole & ~readings.table.last
     jumped = np.zeros(len(unbroken), bool)
-    if not unbroken.any() or not (rates or simulator):
+    if not unbroken.any():
         return jumped
+    if not (rates or simulator):
+        return _sudden_moves(readings, unbroken)
     sample = np.flatnonzero(unbroken)[:: 1 + len(unbroken) // 50_000]
     for entry in rates or range(len(readings.state) - len(readings.layout.held)):
         position = readings.state[entry]
@@ -104,3 +107,14 @@ def _resets(readings: Readings, simulator: Simulator | None) -> np.ndarray:
                 simulated = simulator.step(readings.states_at(rows), action).next_state[:, entry]
                 jumped[rows] |= np.abs(simulated - position[rows + 1]) > 0.7 * change[rows]
     return jumped & ~readings.table.last
+
+
+def _sudden_moves(readings: Readings, unbroken: np.ndarray) -> np.ndarray:
+    """With no velocities: whether a position moves far after each row, and not that way just before or after."""
+    jumped, signals = np.zeros(len(unbroken), bool), split(np.arange(len(readings.state)), readings.layout.groups)
+    for entry in (entry for name in ("qpos", "joint_pos") for entry in signals.get(name, ())):
+        change = np.where(unbroken, onward(position := readings.state[entry]), 0)
+        beside = np.maximum(*(np.roll(change, shift) * np.sign(change) for shift in (1, -1))).clip(min=0)
+        least = max(8 * np.quantile(np.abs(change[unbroken]), 0.9), np.ptp(position) / 4)
+        jumped |= np.abs(change) > least + 8 * beside + 0.02
+    return jumped

@@ -193,6 +193,11 @@ def assemble(
         )
     notes += solver_notes(simulator)
     notes += ["The logs lack act, so it was found by replaying their actions through the model."] * rows.lacks_act
+    if rows.derived and recorded is not None:
+        notes.append(
+            f"The logs lack {_some([layout.names[entry] for entry in rows.derived])}, so those were derived from the "
+            "positions. They are estimates: the controller does not read them, and no limit that needs one is measured."
+        )
     if isinstance(simulator, SettableEnv) and recorded is not None and "reward" not in definition.functions:
         notes.append("With no task module, each step is scored by the environment's own step from the same state.")
 
@@ -226,6 +231,10 @@ def assemble(
     )
     task = own.task(definition, rows, logs.starts, commands)
     return Assembled(task, rows, recorded, notes, reads, logs.starts, own, limits, logs.logged)
+
+
+def _some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _as_earlier(definition: Definition, rows: Rows, earlier: Mapping[str, Any], has_files: bool) -> Rows:

@@ -89,7 +89,11 @@ def draft(mjcf: Path, layout: Layout, patterns: list[str], files: Sequence[Path]
             f"time = {_text(time)}" if time else "time = false  # no such column: rows are one control period apart"
         ]
         lines += [f"episode = {_text(episode)}"] if episode else []
-        for group, options in _guesses([name for name in header if name not in (time, episode)], layout).items():
+        guesses = _guesses([name for name in header if name not in (time, episode)], layout)
+        if guesses["qpos"] and not any(_kind(name) == "qvel" for name in header):
+            del guesses["qvel"]
+            lines += ["# No column looks like a velocity. Unless you name them as qvel, they are derived from qpos."]
+        for group, options in guesses.items():
             size = layout.groups.get(group, len(layout.actuators))
             lines += [
                 f"{group} = {_text(options[0] if options else [UNKNOWN] * size)}",
@@ -121,17 +125,18 @@ def _text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)  # TOML writes strings and lists of them as JSON does
 
 
+def _kind(column: str) -> str | None:
+    return next((kind for kind, hint in HINTS.items() if re.search(hint, folded(column))), None)
+
+
 def _guesses(header: list[str], layout: Layout) -> dict[str, list[list[str]]]:
     """For each group, the sets of columns that could be it, likeliest first."""
     by_key = {folded(name): name for name in header}
-    kinds = {
-        name: next((kind for kind, hint in HINTS.items() if re.search(hint, folded(name))), None) for name in header
-    }
     starts = np.cumsum([0, *layout.groups.values()])
     meanings = {group: layout.names[a:b] for group, a, b in zip(layout.groups, starts, starts[1:], strict=False)}
     guesses = {}
     for group, entries in (meanings | {"action": layout.actuators}).items():
-        own, series = [name for name in header if kinds[name] == group], defaultdict(list)
+        own, series = [name for name in header if _kind(name) == group], defaultdict(list)
         for name in sorted(own, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)]):
             series[re.sub(r"\d+", "", folded(name))].append(name)
         parts = [folded(entry if group == "action" else entry.rsplit(" ", 1)[0]) for entry in entries]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safeshift.core.hidden import at_start, hidden_size, replayed, visible
+from safeshift.core.hidden import at_start, replayed, visible
 from safeshift.core.layout import Layout, numbered
 from safeshift.core.limits import Cost
 from safeshift.core.protocols import Simulator, Step
@@ -15,6 +15,7 @@ from safeshift.core.seeds import generator
 from safeshift.core.signals import ACTION_SIGNALS, Inputs, Signals, TaskFunction, needs_of, split
 from safeshift.core.task import Task
 from safeshift.problems.tracing import unread_by
+from safeshift.problems.velocities import derivable, differenced
 from safeshift.sims.instruments import Instruments, instruments_of
 from safeshift.sims.worlds import Wrapper
 
@@ -59,8 +60,31 @@ class Rows:
         return self._begins_with(self.state_layout.velocities.stop)
 
     @cached_property
+    def complete(self) -> bool:
+        """Whether consecutive rows give the whole state, as they do if they hold every position."""
+        return self.whole or self._given.issuperset(range(self.state_layout.velocities.start))
+
+    @cached_property
+    def derived(self) -> list[int]:
+        """The entries of the velocities that come from differences of logged positions. They are no readings."""
+        return derivable(self.state_layout, self._given)
+
+    @cached_property
+    def _given(self) -> set[int]:
+        """The entries of the state that a row holds, or that its IMU shows."""
+        if self.whole:
+            return set(self.entries[self.entries >= 0].tolist())
+        rows = generator("inspection", 0).normal(size=(2, len(self.entries)))
+        one, other = self.instruments.states_from(split(rows, self.sensors))[:, : self.state_layout.velocities.stop]
+        return {*np.flatnonzero(one != other).tolist(), *self.entries[self.entries >= 0].tolist()}
+
+    @cached_property
+    def _unlogged(self) -> set[int]:
+        return set(range(len(self.state_layout.names))) - self._given
+
+    @cached_property
     def lacks_act(self) -> bool:
-        return self.whole and not self._begins_with(len(self.state_layout.names))
+        return self.complete and any(entry >= self.state_layout.velocities.stop for entry in self._unlogged)
 
     def _begins_with(self, size: int) -> bool:
         return np.array_equal(self.entries[:size], np.arange(size))
@@ -75,13 +99,22 @@ class Rows:
     @cached_property
     def measured(self) -> frozenset[str]:
         """The signals that a row holds, or that follow from those by kinematics alone."""
-        derived = self.instruments.following_from(self.sensors, generator("inspection", 0))
-        return frozenset([*self.layout.groups, *ACTION_SIGNALS, *derived])
+        kinematic = self.instruments.following_from(self.sensors, generator("inspection", 0))
+        return frozenset([*self.layout.groups, *ACTION_SIGNALS, *kinematic])
 
     @property
     def known(self) -> frozenset[str]:
-        """Also those that the model can estimate."""
+        """Also those that the model can estimate from a row and its past, which is all that a controller has."""
         return self.measured.union(self.instruments.sizes if self.whole else ())
+
+    @cached_property
+    def estimable(self) -> frozenset[str]:
+        """Also those that need a derived velocity."""
+        if self.complete or not self.derived:
+            return self.known.union(self.instruments.sizes if self.complete else ())
+        sources, given = self.instruments.sources, self._given.union(self.derived)
+        parts = [name for name, x in sources.items() if x.field == "state" and given.issuperset(x.entries.tolist())]
+        return self.known.union(self.instruments.following_from([*self.sensors, *parts], generator("inspection", 0)))
 
     def states(self, rows: np.ndarray) -> np.ndarray:
         """What a row does not hold is as in the model's first keyframe, and what is hidden as at an episode's start."""
@@ -91,13 +124,17 @@ class Rows:
         return at_start(self.simulator, self.instruments.states_from(split(rows, self.sensors)))
 
     def states_along(self, rows: np.ndarray, action: np.ndarray, next_rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Before and after each step. What is hidden carries on wherever a step begins at the end of the last."""
+        """Before and after each step, with the derived velocities.
+
+        Those are centred, and what is hidden carries on, wherever a step begins at the end of the last.
+        """
         state, next_state = self.states(rows), self.states(next_rows)
-        if not (self.whole and hidden_size(self.simulator)):
-            return state, next_state
         follows = (rows == np.roll(next_rows, 1, axis=0))[:, : len(self.entries)].all(axis=1)
         follows[:1] = False
-        return replayed(self.simulator, state, action, next_state, follows)
+        if derived := self.derived:
+            before, after = differenced(self.state_layout, state, next_state, follows)
+            state[:, derived], next_state[:, derived] = before[:, derived], after[:, derived]
+        return replayed(self.simulator, state, action, next_state, follows) if self.complete else (state, next_state)
 
     def of(self, state: np.ndarray, action: np.ndarray, simulator: Simulator | None = None) -> np.ndarray:
         """Rows for these states, without commands."""
@@ -124,18 +161,22 @@ class Rows:
 
     def can_call(self, function: TaskFunction, further: Collection[str] = (), exactly: bool = False) -> bool:
         needs = needs_of(function)
-        if not {*needs.signals, *further} <= (self.measured if exactly else self.known):
+        if not {*needs.signals, *further} <= (self.measured if exactly else self.estimable):
             return False
-        return not needs.step or (self.whole and not (exactly and self.lacks_act and self._may_read_act(function)))
+        return not needs.step or (
+            self.complete and not (exactly and self._unlogged and self._may_read_unlogged(function))
+        )
 
-    def _may_read_act(self, function: TaskFunction) -> bool:
-        """A replayed activation is the model's, so a function that reads one is not measured."""
+    def _may_read_unlogged(self, function: TaskFunction) -> bool:
+        """A replayed activation and a derived velocity are estimates, so a function that reads one is not measured."""
         rng, layout, count = generator("inspection", 0), self.state_layout, self.simulator.actions.size
         sizes = {**self.instruments.sizes, **self.commands, **dict.fromkeys(ACTION_SIGNALS, count)}
         signals = {name: rng.normal(size=(TRIAL_STEPS, size)) for name, size in sizes.items()}
         state, next_state = rng.normal(size=(2, TRIAL_STEPS, len(layout.names)))
-        act = set(range(layout.velocities.stop, len(layout.names)))
-        return act != unread_by(function, act, state, signals["action"], next_state, signals, spares_changes=False)
+        unread = unread_by(
+            function, self._unlogged, state, signals["action"], next_state, signals, spares_changes=False
+        )
+        return unread != self._unlogged
 
     def task(self, task: Task) -> LoggedTask:
         """What the rows cannot show earns nothing, costs nothing and ends nothing."""
@@ -177,7 +218,7 @@ class LoggedTask(Task):
     def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
         rows = self.rows
         commands = split(state[:, len(rows.entries) :], rows.commands)
-        if rows.lacks_act or rows.computed(self.needs):
+        if rows.lacks_act or rows.derived or rows.computed(self.needs):
             before, after = rows.states_along(state, action, next_state)
         else:  # nothing reads what a replay would give
             before, after = rows.states(state), rows.states(next_state)

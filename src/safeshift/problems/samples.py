@@ -45,6 +45,7 @@ def logged_sample(task: Task, rows: Rows, logs: Episodes, names: Sequence[str], 
     """Commands that were not logged are drawn."""
     steps = with_needs(logs, task).select(rng.integers(len(logs.steps.state), size=LOGGED_STEPS))
     signals = {each.name: each.draw(rng, LOGGED_STEPS) for each in task.commands if each.name not in rows.commands}
-    signals |= rows.signals([*names, *task.needs], steps.next_state, steps.action)
+    states = rows.states_along(*steps[:3])[1] if rows.derived else None
+    signals |= rows.signals([*names, *task.needs], steps.next_state, steps.action, states)
     signals = {name: values for name, values in signals.items() if name not in rows.commands}
     return rows.task(task).inputs(*steps[:3], signals | steps.logged_signals)

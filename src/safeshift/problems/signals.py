@@ -43,15 +43,15 @@ def rows_for(definition: Definition, simulator: Simulator, layout: Layout, files
         *(x for rule in rules for x in needs_of(rule).signals),
     }
     named = [name for name in columns.signals if name in sizes]
-    header = None
-    if files and is_table(files[0]) and (wanted or spec.commands or "act" in sizes or set(named) - set(layout.groups)):
-        header = set(map(folded, column_names(files[0])))
+    header = set(map(folded, column_names(files[0]))) if files and is_table(files[0]) else None
 
     def in_header(name: str, size: int) -> bool:
         return header is not None and header >= set(map(folded, columns.of(name, size, layout)))
 
     held = {*named, *(name for name in sizes if name in (*wanted, *layout.groups) and in_header(name, sizes[name]))}
-    if held <= set(layout.groups) and not (header and {"qpos", "qvel"} <= held):
+    # With only some of qvel's columns, the reader is to name a missing one.
+    has_motion = header and "qpos" in held and ("qvel" in held or not _default_columns("qvel", header))
+    if held <= set(layout.groups) and not has_motion:
         held = set(layout.groups)
     parts = instruments.state_parts(held)
     sensors = {name: sizes[name] for name in (*parts, *(name for name in sizes if name in held - set(parts)))}
