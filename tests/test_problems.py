@@ -86,6 +86,8 @@ def test_init_guesses_the_columns_the_period_and_the_horizon(header, columns, tm
         ("problem.toml", '.csv"', '.csv"\ncolumns.qvel = ["qpos_0", "qvel_1"]', "'qpos_0' twice"),
         ("problem.toml", '.csv"', '.csv"\ncolumns.state = "x"', "columns.state has no use"),
         ("problem.toml", '.csv"', '.csv"\nscale.angle = 2', "logs.scale names 'angle'"),
+        ("problem.toml", "0.02", "0.02\ntotal_mass = 0", "simulator.total_mass: .*greater than 0"),
+        ("problem.toml", 'mjcf = "arm.xml"', 'module = "task.py"\ntotal_mass = 2', "total_mass is for an MJCF model"),
         ("problem.toml", "0.02", "0.02\naction_low = [1, 2, 3]", "action_low has 3 entries"),
         ("problem.toml", "budget = 5", "budget = 5\npolicy_ignores = [4]", "policy_ignores may hold"),
         ("arm.xml", 'joint="elbow"', 'joint="knee"', "arm.xml.*knee"),

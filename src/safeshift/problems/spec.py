@@ -27,6 +27,8 @@ class SimulatorSpec(Section):
     action_low: Numbers | None = None
     action_high: Numbers | None = None
     stay_near_logged_actions: bool = True
+    total_mass: Positive | None = None
+    """In kilograms: the robot on scales. Motion alone cannot tell a heavier robot from a weaker one."""
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -36,6 +38,8 @@ class SimulatorSpec(Section):
             raise ValueError("an MJCF model needs a control_period, in seconds and under 1")
         if self.mjcf is not None and (self.state_size or self.angles or self.quaternions):
             raise ValueError("state_size, angles and quaternions are read from an MJCF model; leave them out")
+        if self.mjcf is None and self.total_mass is not None:
+            raise ValueError("total_mass is for an MJCF model, the only kind whose masses are fitted")
         return self
 
 
