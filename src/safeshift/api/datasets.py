@@ -125,7 +125,9 @@ def convert_data(
 
 
 def _definition_of(problem: str | Path | Definition | None) -> Definition | None:
-    return problem if problem is None or isinstance(problem, Definition) else read_problem(Path(problem))
+    if problem is None:
+        return None
+    return problem.require_task() if isinstance(problem, Definition) else read_problem(Path(problem))
 
 
 def _episodes(files: Patterns, definition: Definition | None) -> tuple[Episodes, Assembled | None]:

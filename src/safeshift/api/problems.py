@@ -47,6 +47,7 @@ class Source:
         gap: Mapping[str, float] | None = None,
         budget: float | None = None,
         sensor_noise: float = 0.0,
+        needs_task: bool = True,
     ) -> Source:
         if not isinstance(problem, Definition):
             path = Path(problem)
@@ -54,7 +55,9 @@ class Source:
                 return Source(
                     str(problem), None, dict(gap or benchmark(str(problem)).default_gaps), budget, sensor_noise
                 )
-            problem = read_problem(path / "problem.toml" if path.is_dir() else path)
+            problem = read_problem(path / "problem.toml" if path.is_dir() else path, needs_task)
+        if needs_task:
+            problem.require_task()
         if gap or sensor_noise:
             raise InputError(
                 f"a gap and sensor noise are for built-in tasks; {problem.origin} has its own simulator and logs"

@@ -15,7 +15,8 @@ def _as_list(value: Any) -> Any:
 
 Words = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_list), Field(min_length=1)]
 Numbers = Annotated[list[Annotated[float, Field(strict=True)]], BeforeValidator(_as_list)]
-Horizon = Annotated[int, Field(ge=1, le=100_000, strict=True)]
+LONGEST_HORIZON = 100_000
+Horizon = Annotated[int, Field(ge=1, le=LONGEST_HORIZON, strict=True)]
 Budget = Annotated[float, Field(ge=0, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 
@@ -36,8 +37,12 @@ def validated[Content: Section](kind: type[Content], values: dict[str, Any], ori
         raise InputError(": ".join(filter(None, [str(origin), ".".join(map(str, problem["loc"])), message]))) from error
 
 
-def read_toml[Content: Section](kind: type[Content], path: Path) -> Content:
+def values_in(path: Path) -> dict[str, Any]:
     try:
-        return validated(kind, tomllib.loads(read_text(path)), path)
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}") from error
+
+
+def read_toml[Content: Section](kind: type[Content], path: Path) -> Content:
+    return validated(kind, values_in(path), path)

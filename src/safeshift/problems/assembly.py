@@ -185,7 +185,8 @@ def assemble(
         if rows.whole:
             actions = with_servos(actions, simulator, recorded.steps._replace(state=rows.states(recorded.steps.state)))
         rows = replace(rows, simulator=(simulator := limited(simulator, actions)))
-        notes += _narrowing(layout, replace(actions, servos=None) if reads else actions, hard_limits)
+        if definition.has_task:
+            notes += _narrowing(layout, replace(actions, servos=None) if reads else actions, hard_limits)
     if (endless := np.flatnonzero(np.isinf(simulator.actions.high - simulator.actions.low))).size:
         raise InputError(
             f"{definition.origin}: {layout.actuators[endless[0]]!r} has no limits; "
@@ -194,10 +195,10 @@ def assemble(
     notes += solver_notes(simulator)
     notes += ["The logs lack act, so it was found by replaying their actions through the model."] * rows.lacks_act
     if rows.derived and recorded is not None:
-        notes.append(
-            f"The logs lack {_some([layout.names[entry] for entry in rows.derived])}, so those were derived from the "
-            "positions. They are estimates: the controller does not read them, and no limit that needs one is measured."
-        )
+        lacking = _some([layout.names[entry] for entry in rows.derived])
+        notes.append(f"The logs lack velocities, so these were derived from the positions: {lacking}.")
+        if definition.has_task:
+            notes[-1] += " The controller does not read them, and a limit that needs one is only estimated."
     if isinstance(simulator, SettableEnv) and recorded is not None and "reward" not in definition.functions:
         notes.append("With no task module, each step is scored by the environment's own step from the same state.")
 
@@ -210,7 +211,7 @@ def assemble(
     if hidden_size(simulator):
         steps = without_past(steps, layout)
     policy, dynamics = _views(definition, task, simulator, layout, steps, rng)
-    if policy.ignore and not isinstance(simulator, EpisodicEnv) and not reads:
+    if policy.ignore and not isinstance(simulator, EpisodicEnv) and not reads and definition.has_task:
         notes.append(f"The policy does not see {', '.join(layout.names[entry] for entry in policy.ignore)}.")
     notes += [
         f"The logs wrap {layout.names[entry]}, though its whole turns change the motion. A recording that does not "

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 
 from safeshift.core.errors import InputError, blamed
 from safeshift.data.files import Patterns, listed, user_path
-from safeshift.data.toml_file import read_toml, validated
+from safeshift.data.toml_file import LONGEST_HORIZON, validated, values_in
 from safeshift.problems.code import MODULE_NAME, execute, guarded, importing_from
+from safeshift.problems.rows import nothing
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
 from safeshift.problems.watching import Watch
 from safeshift.sims.gym import copy_of
@@ -21,6 +22,8 @@ from safeshift.sims.gym import copy_of
 TASK_FUNCTIONS = ("reward", "cost", "terminated", "start")
 SIMULATOR_FUNCTIONS = ("step", "make_env")
 ROLES = ("task", "simulator")
+NO_TASK = {"task": {"horizon": LONGEST_HORIZON, "budget": 0}, "limits": {}}
+"""It stands in for a missing task, so that logs are read in one way only. No step earns or costs anything."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,15 @@ class Definition:
     """The user's Python files, by the paths that a run keeps them under."""
     watch: Watch = field(default_factory=Watch)
     """The files that its rules have read so far."""
+    has_task: bool = True
+
+    def require_task(self) -> Definition:
+        if not self.has_task:
+            raise InputError(
+                f"{self.origin} has no task, which every command but `calibrate` needs; "
+                "give it a [task] with a horizon, a reward and a budget or limits"
+            )
+        return self
 
     @property
     def folder(self) -> Path:
@@ -45,11 +57,23 @@ class Definition:
         return "the problem" if self.file is None else str(self.file)
 
 
-def read_problem(file: Path) -> Definition:
-    spec = read_toml(ProblemSpec, file)
+def read_problem(file: Path, needs_task: bool = True) -> Definition:
+    """Unless it `needs_task`, a task with nothing to keep counts as none."""
+    values = values_in(file)
+    task = values.get("task")
+    unfinished = isinstance(task, dict) and "budget" not in task and not values.get("limits")
+    has_task = task is not None and (needs_task or not unfinished)
+    spec = validated(ProblemSpec, values if has_task else values | NO_TASK, file)
     if not (spec.simulator.mjcf or spec.simulator.module or spec.simulator.gymnasium):
         raise InputError(f"{file}: simulator: give one of mjcf, module and gymnasium")
-    return with_code(spec, spec.task.name or file.absolute().parent.name or file.stem, file)
+    definition = with_code(spec, spec.task.name or file.absolute().parent.name or file.stem, file)
+    definition = definition if has_task else _without_task(definition)
+    return definition.require_task() if needs_task else definition
+
+
+def _without_task(definition: Definition) -> Definition:
+    functions = {**definition.functions, **dict.fromkeys(("reward", "cost"), nothing)}
+    return replace(definition, functions=functions, has_task=False)
 
 
 def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = None) -> Definition:
@@ -83,7 +107,7 @@ def with_code(spec: ProblemSpec, name: str, file: Path, copies: Path | None = No
 def define_problem(
     simulator: Any,
     *,
-    horizon: int,
+    horizon: int | None = None,
     budget: float | None = None,
     reward: Callable[..., Any] | None = None,
     cost: Callable[..., Any] | None = None,
@@ -98,7 +122,7 @@ def define_problem(
     """A problem without a problem.toml. `keys` are any others of that file, such as control_period or columns.
 
     `simulator` is the path of an MJCF file, a batched step(state, action), or a Gymnasium environment. Each of
-    `limits` has its `function` beside the keys of [limits].
+    `limits` has its `function` beside the keys of [limits]. With no horizon and no rules, it can only be calibrated.
     """
     sections: dict[str, Any] = {"simulator": {}, "task": {"horizon": horizon, "budget": budget}, "logs": {}}
     for section, entries in (("limits", limits or {}), ("commands", commands or {})):
@@ -125,14 +149,16 @@ def define_problem(
         sections["simulator"]["mjcf"] = str(simulator)
     else:
         functions |= functions_of(simulator)
-    spec = validated(ProblemSpec, sections, "define_problem")
+    has_task = any(x is not None for x in (horizon, budget, limits, reward, cost, terminated))
+    spec = validated(ProblemSpec, sections if has_task else sections | NO_TASK, "define_problem")
     watch = Watch()
     given = {
         key: guarded(each, key, None if key in SIMULATOR_FUNCTIONS else watch)
         for key, each in functions.items()
         if each is not None
     }
-    return Definition(spec, spec.task.name or "problem", None, given, watch=watch)
+    definition = Definition(spec, spec.task.name or "problem", None, given, watch=watch)
+    return definition if has_task else _without_task(definition)
 
 
 def _plain(value: Any) -> Any:

@@ -181,12 +181,12 @@ class Rows:
     def task(self, task: Task) -> LoggedTask:
         """What the rows cannot show earns nothing, costs nothing and ends nothing."""
         changes: dict[str, Any] = {
-            "reward": task.reward if self.can_call(task.reward) else _nothing,
+            "reward": task.reward if self.can_call(task.reward) else nothing,
             "terminated": task.terminated if task.terminated and self.can_call(task.terminated) else None,
             "limits": tuple(
                 limit
                 if self.can_call(limit.function, limit.needs)
-                else Cost(_nothing, *limit.terms[1:], name=limit.name)
+                else Cost(nothing, *limit.terms[1:], name=limit.name)
                 for limit in task.limits
             ),
         }
@@ -205,7 +205,7 @@ class Rows:
         return _RowSimulator(simulator, self) if self.whole else None
 
 
-def _nothing(*, action: np.ndarray) -> np.ndarray:
+def nothing(*, action: np.ndarray) -> np.ndarray:
     return np.zeros(len(action))
 
 

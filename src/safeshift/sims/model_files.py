@@ -71,10 +71,15 @@ def compiled(text: str, files: Mapping[str, bytes]) -> mujoco.MjModel:
         return mujoco.MjModel.from_xml_string(text, vfs=memory)
 
 
+def parsed(text: str, files: Mapping[str, bytes], folder: Path) -> mujoco.MjSpec:
+    """It reads its files from copies within `folder`, whenever it is compiled."""
+    return mujoco.MjSpec.from_file(str(_laid_out(text, files, folder)))
+
+
 def _laid_out(text: str, files: Mapping[str, bytes], folder: Path) -> Path:
     """Writes the model and its files within `folder`, wherever their paths lead. Gives the model's path."""
     paths = {Path(os.path.normpath(name)): content for name, content in files.items()}
-    home = folder.joinpath("relative", *["down"] * max(path.parts.count("..") for path in paths))
+    home = folder.joinpath("relative", *["down"] * max((path.parts.count("..") for path in paths), default=0))
     model, root = Path(f"{folder.name}.xml"), folder / "absolute"
     any_absolute = any(path.anchor for path in paths)
     home.mkdir(parents=True)

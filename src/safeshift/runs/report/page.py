@@ -1,11 +1,9 @@
 """Gathering what the page shows. Only stored figures are used, so no user's code runs."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from safeshift.control.controller import policy_of
@@ -17,6 +15,7 @@ from safeshift.runs.directory import METRICS, Run
 from safeshift.runs.measurements import measurements_of, restarts_of, standing
 from safeshift.runs.meta import MetaRun
 from safeshift.runs.report import charts
+from safeshift.runs.report.templates import TEMPLATES
 
 
 def page_of(run: Run | MetaRun, video: str | None = None) -> str:
@@ -33,10 +32,7 @@ def page_of(run: Run | MetaRun, video: str | None = None) -> str:
         # The limits have tables of their own, which tell an estimate from a measurement.
         parts = {key: {x: own[x] for x in own if x not in run.record.budgets} for key, own in parts.items()}
         parts = {key: own for key, own in parts.items() if own}
-    template = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return template.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
+    return TEMPLATES.get_template("page.html").render(
         run=run,
         record=run.record,
         evidence=evidence,
