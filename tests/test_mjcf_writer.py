@@ -24,7 +24,8 @@ ROBOT = """
   <worldbody><geom name="floor" type="plane" size="1 1 1"/>
     <body pos="0 0 0.6"><freejoint/><geom type="box" size="0.1 0.2 0.05" pos="0.01 0 0"/>
       <frame euler="10 0 0" {frame}><body childclass="leg" pos="0.1 0 0" euler="0 20 0">
-        <joint name="hip" axis="0 1 0" ref="5" springref="10"/><geom type="capsule" fromto="0 0 0 0 0 -0.2" size="0.02"/>
+        <joint name="hip" axis="0 1 0" ref="5" springref="10"/>
+        <geom type="capsule" fromto="0 0 0 0 0 -0.2" size="0.02"/>
         <body pos="0 0 -0.2"><joint name="knee" axis="0 1 0" springdamper="0.3 1"/>
           <inertial pos="0 0 -0.1" mass="0.4" fullinertia="0.003 0.003 0.001 0 0.0002 0"/>
           <body pos="0 0 -0.1"/><body pos="0 0 -0.2"><geom name="foot" size="0.03" pos="0.01 0 0"/></body>
