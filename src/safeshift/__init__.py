@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from safeshift.api.assessing import assess
+    from safeshift.api.calibrating import calibrate
     from safeshift.api.checking import check
     from safeshift.api.data import make_data, make_family, train_behaviours
     from safeshift.api.datasets import convert_data, describe_data
@@ -25,6 +26,7 @@ __all__ = [
     "assess",
     "available",
     "bench",
+    "calibrate",
     "check",
     "convert_data",
     "define_problem",
@@ -49,6 +51,7 @@ __all__ = [
 # Imported on first use, so that `safeshift --help` does not wait for JAX and MuJoCo.
 _HOMES = {
     "api.assessing": ("assess",),
+    "api.calibrating": ("calibrate",),
     "api.checking": ("check",),
     "api.data": ("make_data", "make_family", "train_behaviours"),
     "api.datasets": ("convert_data", "describe_data"),

@@ -76,6 +76,15 @@ class Source:
             return find(logs)
         return find(self.definition.spec.logs.files or (), self.definition.folder)
 
+    def files_and_held_out(self, logs: Patterns, held_out: Patterns) -> tuple[list[Path], list[Path]]:
+        """No held-out file is among the first."""
+        given, apart = self.files(logs), find(held_out)
+        resolved = {file.resolve() for file in apart}
+        files = [file for file in given if file.resolve() not in resolved]
+        if given and not files:
+            raise InputError("all of the logs are held out, so none is left to fit to")
+        return files, apart
+
     def assembled(
         self, files: list[Path], needs_logs: str | None, earlier: Mapping[str, Any] | None = None
     ) -> Assembled:

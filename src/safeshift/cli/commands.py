@@ -112,6 +112,43 @@ def check(
         output.show_checkup(result)
 
 
+def calibrate(
+    problem: ProblemName,
+    /,
+    out: Path,
+    logs: Files = (),
+    held_out: Files = (),
+    gap: Gaps = (),
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Fit an MJCF model to its logs. Write it for any MuJoCo tool, with its parameters and a report.
+
+    Args:
+        problem: A problem.toml, which needs no task, or a built-in task. Any Python files that it names are executed.
+        out: The directory to create. One that exists is never overwritten.
+        logs: Files or globs, in place of those that the problem names.
+        held_out: Files to measure the errors on, which nothing is fitted to. By default a fifth of the logs.
+        gap: How a built-in task's simulator is wrong, as in gravity=2.
+        seed: The seed of the fits.
+        json: Print JSON.
+    """
+    with ProgressBars() as bars:
+        result = safeshift.calibrate(
+            problem,
+            out=out,
+            logs=sum(logs, ()),
+            held_out=sum(held_out, ()),
+            gap=gaps_of(gap),
+            seed=seed,
+            on_progress=partial(bars.update, "calibrate"),
+        )
+    if json:
+        output.show_json(asdict(result))
+    else:
+        output.show_calibrated(result)
+
+
 def train(
     problem: ProblemName,
     /,

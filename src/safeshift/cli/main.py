@@ -30,7 +30,7 @@ def _app() -> SubcommandApp:
     app = SubcommandApp()
     app.command(commands.demo)
     app.command(name="list")(commands.list_built_ins)
-    for command in (commands.init, commands.check, commands.train, commands.resume):
+    for command in (commands.init, commands.check, commands.calibrate, commands.train, commands.resume):
         app.command(command)
     for use in (run_commands.evaluate, run_commands.assess, run_commands.export, run_commands.report):
         app.command(use)

@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from safeshift.api.checking import Checkup
     from safeshift.api.datasets import DataSummary
     from safeshift.api.meta import Adapted
+    from safeshift.runs.calibration import Calibrated
     from safeshift.runs.directory import Run
     from safeshift.runs.export import Exported
     from safeshift.runs.meta import MetaRun
     from safeshift.runs.results import Evaluation
+
+MOST_SHOWN = 20
 
 
 def show_json(content: Mapping[str, Any]) -> None:
@@ -233,6 +236,19 @@ def _show_fit(result: Checkup) -> None:
 
 def _recovered(errors: Mapping[str, Any]) -> str:
     return f"{1 - errors['grounded'] / errors['simulator']:.0%}" if errors["simulator"] > 1e-9 else "-"
+
+
+def show_calibrated(result: Calibrated) -> None:
+    steps = f"{result.held_out_transitions:,} held-out steps"
+    print(f"Root mean square error of open-loop replays, {result.window_seconds:g} s long, on {steps}:")
+    show_limits(result.error_table)
+    determined, corrected = sum(each.determined for each in result.parameters), result.corrected
+    print(f"The logs determine {determined} of {len(result.parameters)} parameters, and correct {len(corrected)}.")
+    if 0 < len(corrected) <= MOST_SHOWN:
+        show_limits(result.parameter_table(corrected))
+    for line in [*result.decisions, *result.advice, *(f"Warning: {warning}" for warning in result.warnings)]:
+        print(line)
+    print(f"Saved {', '.join(result.files.values())}")
 
 
 def show_export(exported: Exported) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
@@ -95,6 +96,35 @@ def joint_errors(joints: Sequence[Mapping[str, Any]]) -> Figure:
     axes.set_yticks(places, [_label(joint["name"]) for joint in joints])
     axes.set(xlabel="error in one step, as % of the real change", ylim=(len(joints) - 0.4, -0.6))
     figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+@chart
+def replayed_motion(
+    names: Sequence[str], period: float, measured: np.ndarray, replayed: Mapping[str, np.ndarray]
+) -> Figure:
+    """Motions are (windows, steps, entries). The best of `replayed` comes last, and sets the scale of the errors."""
+    figure, (windows, steps, _) = Figure((9, 0.7 + 1.35 * len(names))), measured.shape
+
+    def line(values: np.ndarray) -> np.ndarray:
+        """With a break after each window."""
+        return np.c_[values, np.full(windows, np.nan)].ravel()
+
+    time = line(period * np.arange(1, windows * steps + 1).reshape(windows, steps))
+    grid = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
+    for entry, (name, (motion, error)) in enumerate(zip(names, grid, strict=True)):
+        real = line(measured[..., entry])
+        motion.plot(time, real, color="black", linewidth=2, label="measured")
+        motion.set(ylabel=textwrap.fill(_label(name), 16), ylim=motion.get_ylim())
+        for (label, values), colour in zip(replayed.items(), (GREY, RED), strict=True):
+            motion.plot(time, line(values[..., entry]), color=colour, linewidth=0.9, label=label)
+            error.plot(time, missed := line(values[..., entry]) - real, color=colour, linewidth=0.9)
+        reach = 2 * np.nanmax(np.abs(missed)) + 1e-9
+        error.set_ylim(-reach, reach)
+    for first, last, title in zip(grid[0], grid[-1], ("Motion", "Replayed less measured"), strict=True):
+        first.set_title(title)
+        last.set_xlabel("seconds")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
     return figure
 
 
