@@ -6,7 +6,7 @@ from typing import Any
 
 FORMAT_VERSION = 1
 MODEL, PARAMETERS, REPORT = "robot.xml", "parameters.json", "report.html"
-MODELS = {"simulator": "as given", "grounded": "grounded", "exported": MODEL}
+MODELS = {"simulator": "as given", "grounded": "grounded", "exported": "exported"}
 
 
 @dataclass(frozen=True)
