@@ -47,6 +47,7 @@ class Source:
         gap: Mapping[str, float] | None = None,
         budget: float | None = None,
         sensor_noise: float = 0.0,
+        needs_task: bool = True,
     ) -> Source:
         if not isinstance(problem, Definition):
             path = Path(problem)
@@ -54,7 +55,9 @@ class Source:
                 return Source(
                     str(problem), None, dict(gap or benchmark(str(problem)).default_gaps), budget, sensor_noise
                 )
-            problem = read_problem(path / "problem.toml" if path.is_dir() else path)
+            problem = read_problem(path / "problem.toml" if path.is_dir() else path, needs_task)
+        if needs_task:
+            problem.require_task()
         if gap or sensor_noise:
             raise InputError(
                 f"a gap and sensor noise are for built-in tasks; {problem.origin} has its own simulator and logs"
@@ -72,6 +75,15 @@ class Source:
         if logs or self.definition is None:
             return find(logs)
         return find(self.definition.spec.logs.files or (), self.definition.folder)
+
+    def files_and_held_out(self, logs: Patterns, held_out: Patterns) -> tuple[list[Path], list[Path]]:
+        """No held-out file is among the first."""
+        given, apart = self.files(logs), find(held_out)
+        resolved = {file.resolve() for file in apart}
+        files = [file for file in given if file.resolve() not in resolved]
+        if given and not files:
+            raise InputError("all of the logs are held out, so none is left to fit to")
+        return files, apart
 
     def assembled(
         self, files: list[Path], needs_logs: str | None, earlier: Mapping[str, Any] | None = None
