@@ -69,7 +69,7 @@ def check(
     files = [file for file in given if file.resolve() not in resolved]
     if given and not files:
         raise InputError("all of the logs are held out, so none is left to fit to")
-    whole = source.assembled(files, "check")
+    source, whole = source.assembled_as_meant(files, "check")
     assembled, unseen = whole.to_learn_from(), source.assembled(apart, "check").problem.logs if apart else None
     task, simulator, layout = assembled.problem.task, assembled.simulator, assembled.layout
     episodes, used = whole.episodes, assembled.problem.logs
@@ -84,7 +84,7 @@ def check(
     ]
     if not assembled.rows.whole:
         warning = "The logs do not hold the whole state, so the simulator is not compared with them, nor corrected."
-        warnings = [warning, *unmeasured]
+        warnings = [*whole.warnings, warning, *unmeasured]
         return Checkup(
             len(episodes),
             steps,
@@ -111,7 +111,7 @@ def check(
     )
     actuators = excitation(used, task.dynamics_view, simulator, layout)
 
-    warnings = unmeasured + [
+    warnings = [*whole.warnings, *unmeasured] + [
         f"The actions of {row['name']} hardly vary, or follow from the state. "
         "Log some with noise added, so that their effect shows."
         for row in actuators

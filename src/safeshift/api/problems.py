@@ -16,6 +16,7 @@ from safeshift.data.files import Patterns, find
 from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.problems.assembly import Assembled, assemble
+from safeshift.problems.conventions.reading import ConventionError
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import layout_for, limited, simulator_for
 from safeshift.problems.wiring import Wiring
@@ -100,6 +101,20 @@ class Source:
             parts = [sensors.record(source.logs(task), scoring)]
         logs = Episodes.join(parts) if parts else None
         return Assembled(task, rows, logs, notes, source.reads, limits=simulator.actions, logged=logged)
+
+    def assembled_as_meant(self, files: list[Path], needs_logs: str) -> tuple[Source, Assembled]:
+        """For `check`, which warns of a wrong convention and goes on with the source that has it mended."""
+        source, warnings = self, []
+        try:
+            assembled = self.assembled(files, needs_logs)
+        except ConventionError as error:
+            assert self.definition is not None
+            spec = self.definition.spec.model_copy(update={"logs": error.mended})
+            source = replace(self, definition=replace(self.definition, spec=spec))
+            assembled = source.assembled(files, needs_logs)
+            warnings = [f"{error}\nUntil then training stops. This check has used any mend that problem.toml can hold."]
+        notes = [note for note in assembled.notes if note not in assembled.warnings]
+        return source, replace(assembled, notes=notes, warnings=[*warnings, *assembled.warnings])
 
 
 def _require_one_limit(names: list[str]) -> None:

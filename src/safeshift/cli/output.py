@@ -243,6 +243,8 @@ def show_export(exported: Exported) -> None:
     if "memory" in exported.inputs:
         inputs = ", ".join(f"{name} ({size})" for name, size in exported.inputs.items())
         print(f"It takes {inputs}. Start each episode with a memory of zeros, and then feed next_memory back.")
+    for note in exported.unlike_the_logs:
+        print(note)
     if exported.controller == "distilled" and exported.simulated is not None:
         trials = _trials(exported.simulated, record.reliability)
         print(f"It is the distilled network, and so another controller. {trials}.")

@@ -7,7 +7,9 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from pydantic import field_validator
 
+from safeshift.core.episodes import Episodes
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Simulator
@@ -15,10 +17,11 @@ from safeshift.data import datasets
 from safeshift.data.columns import Columns, require_distinct
 from safeshift.data.csv_header import folded, read_header
 from safeshift.data.files import is_table, kind_of
+from safeshift.data.frames import BASE_VELOCITIES, Frame, Windows
 from safeshift.data.readings import IN_DEGREES, Readings
 from safeshift.data.resampling import Recorded, resampled
 from safeshift.data.tables import Table, column_names, read_table
-from safeshift.data.toml_file import Section, Words
+from safeshift.data.toml_file import Numbers, Section, Words
 
 SAYS_DEGREES = re.compile(r"(?<![a-z])(deg|degs|degrees?|dps)(?![a-z])|°", re.IGNORECASE)
 
@@ -28,6 +31,46 @@ class LogFormat(Section):
     columns: Columns = Columns()
     scale: Mapping[str, float] = {}
     """By a column's name, the factor that takes it to the simulator's units."""
+    linear_velocity_frame: Frame | None = None
+    angular_velocity_frame: Frame | None = None
+    """Those of a floating base. If they are not stated, they must be MuJoCo's."""
+    action_scale: Numbers | None = None
+    action_offset: Numbers | None = None
+    """An actuator was sent the offset plus the scale times its logged action."""
+    confirmed: Words | None = None
+    """Columns that the user has found to be in their places and of the right sign."""
+
+    @field_validator("action_scale")
+    @classmethod
+    def _keeps_the_actions(cls, scale: list[float] | None) -> list[float] | None:
+        if scale is not None and not all(scale):
+            raise ValueError("a scale of 0 would lose the action")
+        return scale
+
+    def action_map(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scale and the offset of each actuator."""
+        for key in ("action_scale", "action_offset"):
+            if (given := getattr(self, key)) is not None and len(given) not in (1, count):
+                raise InputError(f"logs.{key} has {len(given)} entries, but there are {count} actuators")
+        return np.resize(self.action_scale or 1.0, count), np.resize(self.action_offset or 0.0, count)
+
+    def allowed(self, actions: ActionRange | None) -> ActionRange | None:
+        """The range that logged actions must keep. A policy's raw output is logged before it is clipped."""
+        if actions is None:
+            return None
+        scale, offset = self.action_map(actions.size)
+        raw = (scale != 1) | (offset != 0)
+        return ActionRange(np.where(raw, -np.inf, actions.low), np.where(raw, np.inf, actions.high))
+
+    def require_frames(self, logs: Episodes, layout: Layout, file: Path) -> None:
+        """Refuses a base's velocity that fits far better in the other frame than MuJoCo's, unless one is stated."""
+        windows = Windows.of(logs, layout) if layout.quaternions else None
+        for velocity in BASE_VELOCITIES:
+            if windows and getattr(self, velocity.key) is None and windows.fits_other_frame(velocity) is not None:
+                raise InputError(
+                    f"{file}: the {velocity.kind} velocity seems to be in the {velocity.other}'s frame, and MuJoCo's "
+                    f'is in the {velocity.native}\'s; convert it, or give {velocity.key} = "{velocity.other}" under [logs]'
+                )
 
     def names(self, layout: Layout) -> list[str]:
         """Of the columns of the state and the action."""
@@ -44,11 +87,12 @@ def read_logs(
     period: float | None = None,
 ) -> Recorded:
     """`simulator` helps to tell a reset from an impact, and degrees from radians. `period` is that of earlier logs."""
-    parts = []
+    parts, form = [], form or LogFormat()
     for group in alike(paths):
-        readings = readings_of(group, layout, form or LogFormat(), task_name, period)
-        readings.check(actions)
+        readings = readings_of(group, layout, form, task_name, period)
+        readings.check(form.allowed(actions) if is_table(group[0]) else actions)
         parts.append(resampled(readings, simulator))
+        form.require_frames(parts[-1].stretches, layout, group[0])
         period = period or readings.layout.period
     recorded = Recorded.join(parts)
     if actions is not None:
@@ -86,6 +130,8 @@ def _of_tables(paths: list[Path], layout: Layout, form: LogFormat, logged_period
     factors = {folded(name): factor for name, factor in form.scale.items()}
     if unknown := factors.keys() - map(folded, names):
         raise InputError(f"logs.scale names {min(unknown)!r}, which is not a column that is read")
+    if unknown := {*map(folded, form.confirmed or ())} - {*map(folded, names)}:
+        raise InputError(f"logs.confirmed names {min(unknown)!r}, which is not a column that is read")
     units = {} if header is None else dict(zip(map(folded, header.names), header.units, strict=False))
     for name in map(
         folded,
@@ -96,6 +142,7 @@ def _of_tables(paths: list[Path], layout: Layout, form: LogFormat, logged_period
     table = read_table(paths, names, form.columns.episode)
     for name, column in zip(names, table.columns, strict=True):
         column *= factors.get(folded(name), 1)
+    _to_model_conventions(Readings(table, layout), form)
     if not timed:
         table.columns[0] = np.arange(len(table.first)) * (layout.period or 1.0)
     vouched = frozenset(entry for entry, name in enumerate(names[1:]) if folded(name) in factors)
@@ -108,6 +155,26 @@ def _of_tables(paths: list[Path], layout: Layout, form: LogFormat, logged_period
         broken = np.roll(readings.hole | (readings.interval <= 0), 1) | (not timed)
         table = replace(table, first=table.first | (table.resumed & broken))
     return Readings(table, layout, vouched)
+
+
+def _to_model_conventions(readings: Readings, form: LogFormat) -> None:
+    """In place."""
+    for column, scale, offset in zip(readings.action, *form.action_map(len(readings.action)), strict=True):
+        column[:] = offset + scale * column
+    for velocity in BASE_VELOCITIES:
+        if getattr(form, velocity.key) != velocity.other:
+            continue
+        if not (places := velocity.places(readings.layout)):
+            raise InputError(f"logs.{velocity.key} has no use: the logs hold no such velocity beside an orientation")
+        for first, at in places.items():
+            own = readings.state[first : first + 3]
+            vector, attitude = np.column_stack(own), np.column_stack(readings.state[at : at + 4])
+            # A cell that is no number must not spoil its neighbours, or the wrong one would be named.
+            converted = velocity.converted(
+                np.nan_to_num(vector, posinf=0, neginf=0), np.nan_to_num(attitude, posinf=0, neginf=0)
+            )
+            for column, values in zip(own, converted.T, strict=True):
+                np.copyto(column, values, where=np.isfinite(column))
 
 
 def _of_dataset(path: Path, layout: Layout, task_name: str | None) -> Readings:

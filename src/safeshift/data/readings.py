@@ -9,7 +9,7 @@ from safeshift.core.episodes import Transitions
 from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange, Simulator
-from safeshift.core.views import quaternion_product, turn_between
+from safeshift.data.frames import turn_rate
 from safeshift.data.tables import Table
 
 DEGREE = np.pi / 180
@@ -77,12 +77,7 @@ class Readings:
 
     def check(self, actions: ActionRange | None, trials: bool = False) -> None:
         """What befell only some `trials` is no error: it is evidence, which must not be thrown away."""
-        for column in range(len(self.table.columns)):
-            self.table.require_finite(column, column <= len(self.state) or ~self.table.last)
-        alone = np.flatnonzero(self.table.first & self.table.last & ~self.table.terminated & ~self.table.truncated)
-        if alone.size and not trials:
-            raise InputError(f"{self.place(alone[0], 0)}: this episode has one row; one of T steps needs T + 1")
-        self._check_clock()
+        self.check_rows(trials)
         self._check_ranges()
         for entry in self.layout.rates:
             if not trials:
@@ -92,6 +87,22 @@ class Readings:
             self._check_quaternion(entry, rate)
         if actions is not None:
             self._check_actions(actions)
+
+    def check_rows(self, trials: bool = False) -> None:
+        """What must hold whatever the columns' units and conventions are."""
+        for column in range(len(self.table.columns)):
+            self.table.require_finite(column, column <= len(self.state) or ~self.table.last)
+        alone = np.flatnonzero(self.table.first & self.table.last & ~self.table.terminated & ~self.table.truncated)
+        if alone.size and not trials:
+            raise InputError(f"{self.place(alone[0], 0)}: this episode has one row; one of T steps needs T + 1")
+        self._check_clock()
+        for entry in self.layout.quaternions:
+            length = np.sqrt(sum(column**2 for column in self.state[entry : entry + 4]))
+            if (bad := np.flatnonzero(np.abs(length - 1) > 0.25)).size:
+                raise InputError(
+                    f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1; "
+                    "check the columns, and that the sensor was not dead"
+                )
 
     def _check_clock(self) -> None:
         time, stuck = self.time, np.flatnonzero((self.interval <= 0) & ~self.table.last)
@@ -183,33 +194,23 @@ class Readings:
             )
 
     def _check_quaternion(self, entry: int, rate: int | None) -> None:
-        length = np.sqrt(sum(column**2 for column in self.state[entry : entry + 4]))
-        if (bad := np.flatnonzero(np.abs(length - 1) > 0.25)).size:
-            raise InputError(
-                f"{self.place(bad[0], entry)} begins a quaternion of length {length[bad[0]]:.3g}, not 1; "
-                "check the columns, and that the sensor was not dead"
-            )
         rows = np.flatnonzero((self.interval > 0) & ~self.hole)
         if rate is None or len(rows := rows[:: 1 + len(rows) // SAMPLE]) < 20:
             return
         now, then = (self.states_at(at, slice(entry, entry + 4)) for at in (rows, rows + 1))
         spin = sum(self.states_at(at, slice(rate, rate + 3)) for at in (rows, rows + 1)) / 2
 
-        def misfit(turn: np.ndarray, unit: float = 1) -> float:
-            logged = 2 * np.sign(turn[:, :1]) * turn[:, 1:] / self.interval[rows, None]
+        def misfit(attitudes: np.ndarray, unit: float = 1) -> float:
+            logged = turn_rate(attitudes[0], attitudes[1], self.interval[rows, None])
             return float(np.median(np.linalg.norm(logged - unit * spin, axis=1)))
 
+        both = np.array([now, then])
         other_readings = {
-            "its entries are in the order x, y, z, w; name the w column first": misfit(
-                turn_between(*np.roll([now, then], 1, -1))
-            ),
-            "that is in the world's frame; MuJoCo's is in the body's": misfit(
-                quaternion_product(then, now * [1, -1, -1, -1])
-            ),
-            f"that is not in radians per second; {IN_DEGREES}": misfit(turn_between(now, then), DEGREE) * 5,
+            "its entries are in the order x, y, z, w; name the w column first": misfit(np.roll(both, 1, -1)),
+            f"that is not in radians per second; {IN_DEGREES}": misfit(both, DEGREE) * 5,
         }
         reading, error = min(other_readings.items(), key=lambda item: item[1])
-        if 3 * error + 1e-6 < misfit(turn_between(now, then)):
+        if 3 * error + 1e-6 < misfit(both):
             fault = f"would fit its angular velocity if {reading}"
             if (now == then).all(axis=1).mean() > 0.5:  # it would fit any slower spin
                 fault = "stands still, though its angular velocity shows motion; check that the sensor was not frozen"
@@ -221,7 +222,8 @@ class Readings:
             if (outside := np.flatnonzero(((column < low - slack) | (column > high + slack)) & ~self.table.last)).size:
                 raise InputError(
                     f"{self.place(outside[0], len(self.state) + index)} is {column[outside[0]]:g}, outside the "
-                    f"actuator's range {low:g} to {high:g}; log the action as applied, in the actuator's units"
+                    f"actuator's range {low:g} to {high:g}; log the action as applied, in the actuator's units, "
+                    "or give action_scale and action_offset under [logs]"
                 )
 
     def check_motion(self, steps: Transitions, rows: np.ndarray, simulator: Simulator) -> None:

@@ -1,5 +1,6 @@
 """From timed rows to steps of one control period, none of which spans a hole or a reset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +31,8 @@ class Recorded:
     notes: list[str]
     period: float | None
     """In seconds: the simulator's, or else the usual interval of logs that have a clock."""
+    warnings: Sequence[str] = ()
+    """Those of the notes that the user should act on."""
 
     @staticmethod
     def join(parts: list[Recorded]) -> Recorded:

@@ -23,9 +23,9 @@ from safeshift.core.seeds import generator
 from safeshift.core.task import Task
 from safeshift.core.views import PLAIN, View
 from safeshift.data.copies import distinct
-from safeshift.data.logs import read_logs
 from safeshift.data.scoring import Logged, as_episodes, scored, with_needs, within_horizon
 from safeshift.problems import symmetry
+from safeshift.problems.conventions.reading import LogReader
 from safeshift.problems.definition import Definition
 from safeshift.problems.rows import Rows
 from safeshift.problems.samples import without_past
@@ -94,6 +94,8 @@ class Assembled:
     """That of a stored run's problem, as it was reopened."""
     wiring: Wiring | None = None
     earlier: Controller | None = None
+    warnings: Sequence[str] = ()
+    """Those of the notes that the user should act on."""
 
     @property
     def layout(self) -> Layout:
@@ -225,7 +227,7 @@ def assemble(
         commands=dict(rows.commands),
     )
     task = own.task(definition, rows, logs.starts, commands)
-    return Assembled(task, rows, recorded, notes, reads, logs.starts, own, limits, logs.logged)
+    return Assembled(task, rows, recorded, notes, reads, logs.starts, own, limits, logs.logged, warnings=logs.warnings)
 
 
 def _as_earlier(definition: Definition, rows: Rows, earlier: Mapping[str, Any], has_files: bool) -> Rows:
@@ -256,19 +258,20 @@ class _Logs(NamedTuple):
     wrapped: dict[int, float]
     period: float | None
     notes: list[str]
+    warnings: Sequence[str] = ()
 
 
 def _read(definition: Definition, rows: Rows, files: Sequence[Path], earlier: Mapping[str, Any]) -> _Logs:
     """Those in the files, after those of an earlier round."""
     parts, first_rows, notes, wrapped = [], [], [], dict(earlier.get("wrapped", ()))
-    logged, period = None, earlier.get("logged_period")
+    logged, period, warnings = None, earlier.get("logged_period"), list[str]()
 
     def scoring(starts: np.ndarray) -> Task:
         return rows.task(task_for(definition, rows, wrapped, starts))
 
     if files:
-        limits, model = actuator_limits(rows.simulator), rows.model(rows.simulator)
-        found = read_logs(files, rows.layout, limits, model, definition.spec.logs, period=period)
+        found = LogReader(files, rows, period).read(definition.spec.logs)
+        warnings += found.warnings
         wrapped |= {int(rows.entries[column]): middle for column, middle in found.wrapped.items()}
         logged = as_episodes(found, scoring(found.stretches.steps.state))
         parts, first_rows, period, notes = [logged.unbroken], [logged.starts], found.period, list(found.notes)
@@ -280,7 +283,8 @@ def _read(definition: Definition, rows: Rows, files: Sequence[Path], earlier: Ma
     if not parts:
         return _Logs(None, None, None, wrapped, period, notes)
     whole = parts[0] if len(parts) == 1 else Episodes.join(parts)
-    return _Logs(within_horizon(whole, definition.spec.task.horizon), first_rows[0], logged, wrapped, period, notes)
+    recorded = within_horizon(whole, definition.spec.task.horizon)
+    return _Logs(recorded, first_rows[0], logged, wrapped, period, notes, warnings)
 
 
 def _narrowing(layout: Layout, actions: ActionRange, limits: ActionRange) -> list[str]:

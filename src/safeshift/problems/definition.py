@@ -12,6 +12,7 @@ import numpy as np
 
 from safeshift.core.errors import InputError, blamed
 from safeshift.data.files import Patterns, listed, user_path
+from safeshift.data.logs import LogFormat
 from safeshift.data.toml_file import read_toml, validated
 from safeshift.problems.code import MODULE_NAME, execute, guarded, importing_from
 from safeshift.problems.spec import ProblemSpec, SimulatorSpec
@@ -109,11 +110,7 @@ def define_problem(
     sections["controller"] = None if reads is None else {"reads": reads}
     for key, value in (keys | {"files": listed(logs) or None}).items():
         section = (
-            "logs"
-            if key in ("files", "columns", "scale")
-            else "simulator"
-            if key in SimulatorSpec.model_fields
-            else "task"
+            "logs" if key in LogFormat.model_fields else "simulator" if key in SimulatorSpec.model_fields else "task"
         )
         sections[section][key] = _plain(value)
     functions = dict(zip(TASK_FUNCTIONS, (reward, cost, terminated, start), strict=True))

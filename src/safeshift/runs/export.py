@@ -13,7 +13,9 @@ from safeshift.core.errors import InputError
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import ActionRange
 from safeshift.core.writing import drafted
+from safeshift.data.logs import LogFormat
 from safeshift.methods.controllers import PolicyController
+from safeshift.problems.conventions.wording import MODEL_CONVENTIONS, interface_notes
 from safeshift.runs.directory import Run, RunRecord
 from safeshift.runs.measurements import Which, standing
 from safeshift.runs.objections import objection_from_trials
@@ -41,6 +43,11 @@ class Exported:
     inputs: dict[str, int]
     """The size of each input of the graph."""
     record: RunRecord
+
+    @property
+    def unlike_the_logs(self) -> list[str]:
+        """What the robot's code must do otherwise than its logger did."""
+        return conventions_of(self.record)["unlike_the_logs"]
 
 
 def which_is_exported(run: Run) -> Which:
@@ -75,6 +82,7 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         "action_low": actions.low.tolist(),
         "action_high": actions.high.tolist(),
         "control_period": layout.period,
+        "conventions": conventions_of(run.record),
         **_terms(run, controller),
         "computes_in": precision.__name__,
         "largest_difference": difference,
@@ -89,6 +97,16 @@ def export_run(run: Run, folder: Path, single_precision: bool) -> Exported:
         (draft / MODEL).write_bytes(model.SerializeToString())
         (draft / DESCRIPTION).write_text(f"{text}\n", encoding="utf-8")
     return Exported(folder / MODEL, which, difference, result, simulated, objection, inputs_of(controller), run.record)
+
+
+def conventions_of(record: RunRecord) -> dict[str, Any]:
+    form = LogFormat() if record.problem is None else record.problem.spec.logs
+    return {
+        "rule": MODEL_CONVENTIONS,
+        "joints": record.layout.joints if record.layout else (),
+        "unlike_the_logs": interface_notes(form),
+        "logs": form.model_dump(exclude_defaults=True, exclude={"files", "columns", "confirmed"}),
+    }
 
 
 def _without_places(result: Evaluation) -> Evaluation:

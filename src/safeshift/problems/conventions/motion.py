@@ -1,0 +1,135 @@
+"""Samples of how the driven joints moved, by their logged positions alone, beside the actions that came before."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from safeshift.core.episodes import Episodes
+from safeshift.core.signals import split
+from safeshift.data.frames import LEAST_STEPS, spread
+from safeshift.problems.conventions.relabelling import Relabelling
+from safeshift.problems.rows import Rows
+from safeshift.sims.inverse import JointDrives, joint_drives, needs_of_motion
+from safeshift.sims.mujoco import MujocoSimulator
+
+SHORTEST_STRIDE = 0.02
+"""In seconds. Over less, an encoder's noise would drown the acceleration."""
+LONGEST_DELAY = 0.3
+MOST_SAMPLES = 1000
+CLEAR_GAIN = 0.7
+"""In Fisher's z: from no correlation to 0.6, or from a close one to a quarter of its squared error."""
+
+
+def actions_at(logs: Episodes, steps: np.ndarray, delay: np.ndarray | float) -> np.ndarray:
+    """Those in force in these steps, under a `delay` in periods. An episode's first stands for earlier ones."""
+    moment = np.maximum(steps - delay, steps - logs.clocks[steps])
+    early, share = np.floor(moment).astype(int), (moment % 1)[..., None]
+    return (1 - share) * logs.steps.action[early] + share * logs.steps.action[np.ceil(moment).astype(int)]
+
+
+def fisher(correlation: np.ndarray) -> np.ndarray:
+    """Fisher's z, on which a gain is as sure near 0 as near 1. It levels off, since no log is exact."""
+    return np.arctanh(0.995 * correlation.clip(-1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Arrays are (samples, drives). Forces are in units of the command that would give them."""
+
+    drives: JointDrives
+    columns: list[np.ndarray]
+    """Among a row's and then the action's: the drives' actions and positions, and any velocities and forces."""
+    delays: np.ndarray
+    """Those that the commands may have, in control periods."""
+    action: np.ndarray
+    """(delays, samples, drives)"""
+    position: np.ndarray
+    velocity: np.ndarray
+    inertial: np.ndarray
+    load: np.ndarray
+    force: np.ndarray | None
+    """The actuators' own, if it was logged."""
+
+    @staticmethod
+    def of(logs: Episodes, rows: Rows) -> Motion | None:
+        """None where there is nothing to go by."""
+        if not isinstance(rows.simulator, MujocoSimulator):
+            return None
+        model, period, steps = rows.simulator.model, rows.simulator.control_period, logs.steps
+        drives = joint_drives(model)
+        drives = JointDrives(*(x[np.isin(drives.positions, rows.entries)] for x in drives))
+        stride, clocks = max(round(SHORTEST_STRIDE / period), 1), logs.clocks
+        middles = np.flatnonzero((clocks >= stride) & (clocks + stride <= np.repeat(logs.lengths, logs.lengths)))
+        if len(middles) < 2 * LEAST_STEPS * stride or not len(drives.actuators):
+            return None
+        middles = spread(middles, MOST_SAMPLES)
+        logged = np.vstack(
+            [steps.state[middles - stride], steps.state[middles], steps.next_state[middles + stride - 1]]
+        )
+        qpos = np.stack(np.split(rows.instruments.states_from(split(logged, rows.sensors))[:, : model.nq], 3), axis=1)
+        velocity, inertial, load = (x[:, drives.dofs] for x in needs_of_motion(model, qpos, stride * period))
+        # A second difference weighs the forces of the strides before and after it alike.
+        delays = np.arange(0, LONGEST_DELAY / period + 0.5, stride / 2)
+        action = [actions_at(logs, middles, delay + 0.5)[:, drives.actuators] for delay in delays]
+        force = split(steps.state[middles], rows.sensors).get("actuator_force")
+        return Motion(
+            drives,
+            _columns_of(drives, rows),
+            delays,
+            np.array(action),
+            qpos[:, 1, drives.positions],
+            velocity,
+            inertial / drives.gain,
+            load / drives.gain,
+            None if force is None else force[:, drives.actuators] * drives.gear / drives.gain,
+        )
+
+    @cached_property
+    def likeness(self) -> np.ndarray:
+        """(delays, signs + and -, joints, columns): how closely each column follows the command that a motion implies.
+
+        What a wrong model would get wrong is taken out of both, and with it a controller's feedback on the joint.
+        """
+        drives, (delays, samples, count), scores = self.drives, self.action.shape, []
+        implied = drives.holding * self.position + self.inertial + self.load
+        actions = self.action.transpose(1, 0, 2).reshape(samples, -1)
+        actions = actions - actions.mean(axis=0)
+        sizes = np.sum(actions**2, axis=0)
+        for joint, velocity in enumerate(self.velocity.T):
+            own, doubtful = implied[:, joint], [np.ones(samples), velocity, np.sign(velocity)]
+            if not drives.holding[joint]:
+                doubtful += [self.position[:, joint], self.load[:, joint]]
+            elif self.force is not None:
+                own = drives.holding[joint] * self.position[:, joint]
+                doubtful.append(self.force[:, joint])
+            basis = np.linalg.qr(np.column_stack(doubtful))[0]
+            own = own - basis @ (basis.T @ own)
+            left = np.maximum(sizes - np.sum((basis.T @ actions) ** 2, axis=0), 0) + 1e-6 * sizes
+            scores.append(own @ actions / (np.sqrt(own @ own * left) + 1e-12))
+        likeness = fisher(np.reshape(scores, (count, delays, count)).transpose(1, 0, 2))
+        return np.stack([likeness, -likeness], axis=1)
+
+    @cached_property
+    def likeliest(self) -> tuple[int, Relabelling]:
+        """The place in `delays`, and the relabelling of the actions, that fit best together."""
+        best = [Relabelling.best(scores, bonus=0.1) for scores in self.likeness]
+        totals = [x.picked(scores).sum() - 0.1 * len(x.changed) for x, scores in zip(best, self.likeness, strict=True)]
+        return (delay := int(np.argmax(totals))), best[delay]
+
+    def relabelling(self) -> Relabelling:
+        """Of the actions, where they fit other joints or the other sign far better than their own at any delay."""
+        delay, best = self.likeliest
+        gain = best.picked(self.likeness[delay]) - np.einsum("djj->dj", self.likeness[:, 0]).max(axis=0)
+        return best.only([x for x in best.cycles() if gain[x].mean() > CLEAR_GAIN and gain[x].min() > 0])
+
+
+def _columns_of(drives: JointDrives, rows: Rows) -> list[np.ndarray]:
+    layout, entries = rows.layout, rows.entries.tolist()
+    positions = [entries.index(entry) for entry in drives.positions]
+    columns = [len(layout.names) + drives.actuators, np.array(positions)]
+    if set(positions) <= layout.rates.keys():
+        columns.append(np.array([layout.rates[position] for position in positions]))
+        if (forces := split(np.arange(len(layout.names)), layout.groups).get("actuator_force")) is not None:
+            columns.append(forces[drives.actuators])
+    return columns
