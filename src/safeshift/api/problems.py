@@ -112,7 +112,7 @@ class Source:
             spec = self.definition.spec.model_copy(update={"logs": error.mended})
             source = replace(self, definition=replace(self.definition, spec=spec))
             assembled = source.assembled(files, needs_logs)
-            warnings = [f"{error}\nUntil then training stops. This check has used any mend that problem.toml can hold."]
+            warnings = [str(error)]
         notes = [note for note in assembled.notes if note not in assembled.warnings]
         return source, replace(assembled, notes=notes, warnings=[*warnings, *assembled.warnings])
 

@@ -54,6 +54,12 @@ class LogFormat(Section):
                 raise InputError(f"logs.{key} has {len(given)} entries, but there are {count} actuators")
         return np.resize(self.action_scale or 1.0, count), np.resize(self.action_offset or 0.0, count)
 
+    def for_file(self, path: Path) -> LogFormat:
+        """A dataset is read as it is, so of the stated conventions only the model's own hold for one."""
+        own = {each.key: each.native for each in BASE_VELOCITIES} | {"action_scale": [1.0], "action_offset": [0.0]}
+        others = [key for key, value in own.items() if getattr(self, key) != value]
+        return self if is_table(path) else self.model_copy(update=dict.fromkeys(others))
+
     def allowed(self, actions: ActionRange | None) -> ActionRange | None:
         """The range that logged actions must keep. A policy's raw output is logged before it is clipped."""
         if actions is None:
@@ -68,8 +74,8 @@ class LogFormat(Section):
         for velocity in BASE_VELOCITIES:
             if windows and getattr(self, velocity.key) is None and windows.fits_other_frame(velocity) is not None:
                 raise InputError(
-                    f"{file}: the {velocity.kind} velocity seems to be in the {velocity.other}'s frame, and MuJoCo's "
-                    f'is in the {velocity.native}\'s; convert it, or give {velocity.key} = "{velocity.other}" under [logs]'
+                    f"{file}: the {velocity.kind} velocity seems to be in the {velocity.other}'s frame, unlike "
+                    f'MuJoCo\'s; convert it, or for a table give {velocity.key} = "{velocity.other}" under [logs]'
                 )
 
     def names(self, layout: Layout) -> list[str]:
@@ -90,9 +96,9 @@ def read_logs(
     parts, form = [], form or LogFormat()
     for group in alike(paths):
         readings = readings_of(group, layout, form, task_name, period)
-        readings.check(form.allowed(actions) if is_table(group[0]) else actions)
+        readings.check(form.for_file(group[0]).allowed(actions))
         parts.append(resampled(readings, simulator))
-        form.require_frames(parts[-1].stretches, layout, group[0])
+        form.for_file(group[0]).require_frames(parts[-1].stretches, layout, group[0])
         period = period or readings.layout.period
     recorded = Recorded.join(parts)
     if actions is not None:

@@ -93,7 +93,7 @@ class Reader:
         recordings, notes, readings = list[Recording](), [], None
         for group in alike(paths):
             readings = readings_of(group, self.layout, self.form, self.task_name, self.logged_period)
-            readings.check(self.form.allowed(self.actions) if is_table(group[0]) else self.actions, trials=True)
+            readings.check(self.form.for_file(group[0]).allowed(self.actions), trials=True)
             make_continuous(readings)
             stretches = stretches_of(readings, self.simulator)
             if (lone := stretches.first[_loose_ends(readings, stretches)]).size:
@@ -115,7 +115,8 @@ class Reader:
         (steps, rows), (axis, origins), missed = timeline.steps(counts), timeline.axis(counts), timeline.missed(counts)
         if self.simulator is not None:
             readings.check_motion(steps, rows, self.simulator)
-        self.form.require_frames(Episodes(steps), self.layout, readings.table.path(0))
+        path = readings.table.path(0)
+        self.form.for_file(path).require_frames(Episodes(steps), self.layout, path)
         if self.actions is not None:
             steps.action.clip(self.actions.low, self.actions.high, out=steps.action)
         stretch, first_steps = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts

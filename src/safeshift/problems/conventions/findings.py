@@ -1,6 +1,6 @@
 """The first thing that a simple relabelling explains far better than the logs' stated conventions do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from safeshift.problems.conventions.velocities import Rates
 from safeshift.problems.rows import Rows
 
 TIE = 0.05
+"""In Fisher's z."""
 BEYOND_RANGE = 0.3
 """In radians: more than a soft stop or an encoder's zero accounts for."""
 
@@ -85,7 +86,7 @@ class Inspection:
         """Those of a row's columns, and then of the action's."""
         return self.form.names(self.rows.layout)
 
-    def _listed(self, places: Any) -> str:
+    def _listed(self, places: Iterable[int]) -> str:
         return ", ".join(repr(self._names[place]) for place in places)
 
     def _frames(self) -> Iterator[Finding]:
@@ -146,8 +147,8 @@ class Inspection:
             "logged in place of the servos' targets. The values are estimates: if you can, take the exact ones from "
             "the robot's code.",
             form.model_copy(update=keys),
-            {"action_scale": [1.0]},
-            form.action_scale is not None or form.action_offset is not None,
+            {"action_scale": form.action_scale or [1.0], "action_offset": form.action_offset or [0.0]},
+            form.action_scale is not None and form.action_offset is not None,
         )
 
     def _steps(self) -> Iterator[Finding]:
@@ -158,13 +159,15 @@ class Inspection:
         candidates = {x.within(size, columns[0]): x for x in of_actions}
         # Logged activations would have to move with their actuators.
         whole = [] if "act" in self.rows.sensors else [x.within(size, *columns) for x in of_drives]
-        if (found := stepper.far_better(list(candidates), whole)) in candidates:
-            yield self._of_actions(candidates[found], stepper.motion)
-        elif found is not None:
-            yield self._relabelled([found], "the model")
+        if not (found := stepper.far_better(list(candidates), whole)):
+            return
+        if found[0] in candidates:
+            yield self._of_actions(candidates[found[0]], stepper.motion)
+        else:  # a robot that is its own mirror image fits two of them alike
+            yield self._relabelled([x for x in found if x not in candidates][:2], "the model")
 
     def _relabelled(self, sides: list[Relabelling], witness: str) -> Finding:
-        """Where two groups of columns disagree, either of the `sides` would reconcile them."""
+        """Of two `sides` that would each reconcile the logs with the `witness`, it takes the more plausible."""
         scores = np.array([self._plausibility(side) for side in sides]) if len(sides) > 1 else np.zeros(1)
         ranked = sides[::-1] if scores[-1] > scores[0] + TIE else sides
         best, told = ranked[0], []

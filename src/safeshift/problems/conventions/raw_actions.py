@@ -38,7 +38,7 @@ def action_map(motion: Motion, stepper: Stepper | None) -> ActionMap | None:
     if not (servos := np.flatnonzero(motion.drives.holding)).size:
         return None
     if motion.force is None and motion.drives.on_ground[servos].any():
-        return stepper and _by_steps(stepper)
+        return None if stepper is None else _by_steps(stepper)
     return _by_forces(motion, [_Servo(motion, drive) for drive in servos])
 
 
@@ -84,7 +84,7 @@ def _by_steps(stepper: Stepper) -> ActionMap | None:
         if scale < 1 / ALIKE**2 or np.abs(offset[servos] / holding[servos]).mean() > ENCODER_ZERO:
             maps[sending(scale, offset)] = ActionMap(np.where(servos, scale, 1), np.where(servos, offset, 0))
     best = stepper.far_better(list(maps), rivals=[sending(gain, 0, 1 - gain) for gain in TRIED_GAINS])
-    return None if best is None else maps[best]
+    return maps[best[0]] if best else None
 
 
 class _Fit(NamedTuple):

@@ -34,19 +34,27 @@ class LogReader:
     def read(self, form: LogFormat) -> Recorded:
         try:
             recorded = self._checked(form)
-        except InputError as refusal:
-            # To the reader's checks a wrong convention can look like wrong units. It is that, if its mend passes them.
-            with suppress(InputError):
-                if error := self._error(form, self._inspected(form)):
-                    self._checked(error.mended)
-                    refusal = error
-            raise refusal from None
-        inspection = Inspection(recorded.stretches, self.rows, form)
+        except InputError:
+            if error := self._explanation(form):
+                raise error from None
+            raise
+        inspection = self._inspection(recorded, form)
         if error := self._error(form, inspection):
             raise error
         warnings = [f"{x.sentence} The problem says otherwise, and is followed." for x in inspection.overruled]
         warnings += inspection.lags()
         return replace(recorded, notes=[*recorded.notes, *warnings, *interface_notes(form)], warnings=warnings)
+
+    def _explanation(self, form: LogFormat) -> ConventionError | None:
+        """To the reader's checks a wrong convention can look like wrong units. It is that, if its mend passes them."""
+        with suppress(InputError):
+            if error := self._error(form, self._inspected(form)):
+                self._checked(error.mended)
+                return error
+        return None
+
+    def _inspection(self, recorded: Recorded, form: LogFormat) -> Inspection:
+        return Inspection(recorded.stretches, self.rows, form.for_file(self.files[0]))
 
     def _checked(self, form: LogFormat) -> Recorded:
         rows, limits = self.rows, actuator_limits(self.rows.simulator)
@@ -59,7 +67,7 @@ class LogReader:
             readings = readings_of(group, self.rows.layout, form, None, self.period)
             readings.check_rows()
             parts.append(resampled(readings, None))
-        return Inspection(Recorded.join(parts).stretches, self.rows, form)
+        return self._inspection(Recorded.join(parts), form)
 
     def _error(self, form: LogFormat, inspection: Inspection) -> ConventionError | None:
         """One fault can hide another, so the logs are read again with each mend."""
@@ -76,7 +84,8 @@ class LogReader:
         files = f"{self.files[0]}{f' and {len(self.files) - 1} more' * (len(self.files) > 1)}"
         error = ConventionError(
             f"{files}: {' '.join(each.sentence for each in findings)} {remedy}\n"
-            f"If the logs are right as they are, say so with:\n{differing_lines(form, as_it_is)}"
+            "Nothing trains until then. If the logs are right as they are, say so with:\n"
+            f"{differing_lines(form, as_it_is)}"
         )
         error.mended = findings[-1].mended if tables else as_it_is
         return error

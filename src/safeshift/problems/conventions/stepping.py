@@ -62,17 +62,19 @@ class Stepper:
 
     def far_better[Each: Change](
         self, of_actions: Sequence[Each], of_drives: Sequence[Each] = (), rivals: Sequence[Change] = ()
-    ) -> Each | None:
-        """The best candidate, if it beats the logs as they are under any delay, and the `rivals` too."""
+    ) -> list[Each]:
+        """The best few candidates in order, if the first beats the logs as they are under any delay, and the `rivals` too."""
         # With the wrong actions the best delay is no guide: in a gait, another leg's pass for late ones.
         trials = [*product(of_actions, {self.delays[0], 0.0}), *product(of_drives, self.delays[:1])]
         finalists = [trials[x] for x in np.argsort(-self._scores(trials, FEW_STEPS))[:FINALISTS]]
         scores = self._scores(finalists, MANY_STEPS)
         if (bar := scores.max() - CLEAR_GAIN) <= self.score:
-            return None
-        best, delay = finalists[scores.argmax()]
+            return []
+        delay = finalists[scores.argmax()][1]
         others = [*product([_as_logged], self.delays), *product(rivals, {delay, self.delays[0]})]
-        return best if self._scores(others, MANY_STEPS).max() < bar else None
+        if self._scores(others, MANY_STEPS).max() >= bar:
+            return []
+        return [finalists[x][0] for x in np.argsort(-scores)]
 
     def _scores(self, trials: Sequence[tuple[Change, float]], count: int) -> np.ndarray:
         """Under each change and delay: how the velocities' changes follow the model's, whatever their size."""

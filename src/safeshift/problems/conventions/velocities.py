@@ -61,9 +61,8 @@ class Rates:
         best = Relabelling.best(-np.log(misfits + LEAST_MISFIT), bonus=0.1)
         own, other = np.diag(misfits[0]), best.picked(misfits)
         # One velocity that is another's beyond doubt says where that one's own must be.
-        return best.only(
-            [x for x in best.cycles() if any(map(is_far_better, other[x], own[x])) and (other[x] <= own[x]).all()]
-        )
+        sure = np.vectorize(is_far_better)(other, own)
+        return best.only([x for x in best.cycles() if sure[x].any() and (other[x] <= own[x]).all()])
 
     def lags(self, period: float) -> dict[int, float]:
         """In seconds, for each column that trails its position. A low-pass filter's is its time constant."""
