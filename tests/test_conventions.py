@@ -100,6 +100,7 @@ def robot(name):
         "motors": (arm(mass=0.7), (), (MOTORS, 0.6, 0, 1, 0.01)),
         "servos": (SERVOS, (), (SERVOS, 0.2, HOME)),
         "encoders": (SERVOS, ("joint_pos",), (SERVOS, 0.2, HOME)),
+        "efforts": (SERVOS, ("qpos", "qvel", "actuator_force"), (SERVOS, 0.2, HOME)),
         "hull": (FLOATING, (), (FLOATING, 2)),
         "imu": (FLOATING, ("gyro", "attitude"), (FLOATING, 2)),
     }[name]
@@ -149,6 +150,7 @@ FAULTS = {
     "flipped velocity": ("servos", flipped("qvel_1"), "sign of 'qvel_1'"),
     "flipped position": ("servos", flipped("qpos_0"), "sign of 'qpos_0'"),
     "flipped torque": ("motors", flipped("action_1"), "sign of 'action_1'"),
+    "flipped effort": ("efforts", flipped("actuator_force_0"), "sign of 'actuator_force_0'"),
     "flipped gyro": ("imu", flipped("gyro_1"), "sign of 'gyro_1'"),
     "w last": ("imu", lambda x: x.rename({f"attitude_{k}": f"attitude_{(k - 1) % 4}" for k in range(4)}), "order"),
     "linear velocity": ("hull", IN_BODY_FRAME, "linear velocity in 'qvel_0'.*in the body's frame"),
@@ -157,6 +159,7 @@ FAULTS = {
     "raw actions": ("servos", raw(HOME, 0.5), "raw output"),
     "raw actions out of range": ("servos", raw(HOME, 0.1), "raw output"),
     "raw actions without velocities": ("encoders", raw(HOME, 0.25), "raw output"),
+    "raw actions with efforts": ("efforts", raw(HOME, 0.25), "raw output"),
     "two faults": ("servos", lambda x: flipped("qvel_0")(raw(HOME, 0.25)(x)), "sign of 'qvel_0'.*raw output"),
     "legs' actions": ("legs", swapped(leg(0, "action"), leg(1, "action")), "'action_5' in the order 'action_3'"),
     "whole legs": ("legs", swapped(leg(0, *DRIVE), leg(1, *DRIVE)), "fit the model far better"),
@@ -192,7 +195,7 @@ def test_a_stated_convention_is_followed_with_a_warning(fault, tmp_path):
 
 def test_where_either_of_two_mends_would_do_both_are_named(tmp_path):
     rows, table = robot("motors")  # with both joints flipped it would be its own mirror image
-    with pytest.raises(ConventionError, match="fit the model far better.*flipped. They hardly tell") as caught:
+    with pytest.raises(ConventionError, match=r"fit the model far better.*flipped. They hardly tell") as caught:
         read(tmp_path, rows, flipped("qpos_1", "qvel_1", "action_1")(table))
     assert "'qpos_0'" in str(caught.value) and "'qpos_1'" in str(caught.value)
 
@@ -204,7 +207,7 @@ def test_a_scale_without_its_offset_is_still_named(tmp_path):
     assert offered(caught.value)[0]["action_offset"] == pytest.approx(HOME, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["motors", "servos", "encoders", "hull", "imu", "legs"])
+@pytest.mark.parametrize("name", ["motors", "servos", "encoders", "efforts", "hull", "imu", "legs"])
 def test_sound_logs_draw_no_remark(name, tmp_path):
     assert read(tmp_path, *robot(name)).notes == []
 

@@ -52,7 +52,15 @@ class Inspection:
     @cached_property
     def _findings(self) -> list[Finding]:
         """Those of the first test that finds any, since each takes for granted what the earlier ones have passed."""
-        tests = (self._frames, self._attitudes, self._velocities, self._actions, self._raw_actions, self._steps)
+        tests = (
+            self._frames,
+            self._attitudes,
+            self._velocities,
+            self._actions,
+            self._raw_actions,
+            self._forces,
+            self._steps,
+        )
         return next(filter(None, (list(test()) for test in tests)), [])
 
     def lags(self) -> list[str]:
@@ -126,12 +134,13 @@ class Inspection:
             yield self._relabelled(sides, "the other columns")
 
     def _actions(self) -> Iterator[Finding]:
-        if self._motion is not None and (found := self._motion.relabelling()).changed.size:
+        if self._motion is not None and (found := self._motion.of_actions()).changed.size:
             yield self._of_actions(found, self._motion)
 
     def _of_actions(self, found: Relabelling, motion: Motion) -> Finding:
-        size, (actions, *readings) = len(self._names), motion.columns
-        sides = [found.within(size, actions), found.inverse.within(size, *readings[:2])]
+        size, columns = len(self._names), motion.columns
+        readings = (columns[kind] for kind in ("position", "velocity") if kind in columns)
+        sides = [found.within(size, columns["action"]), found.inverse.within(size, *readings)]
         return self._relabelled(sides, "the other columns")
 
     def _raw_actions(self) -> Iterator[Finding]:
@@ -151,14 +160,18 @@ class Inspection:
             form.action_scale is not None and form.action_offset is not None,
         )
 
+    def _forces(self) -> Iterator[Finding]:
+        if (motion := self._motion) is not None and (found := motion.of_forces()).changed.size:
+            yield self._relabelled([found.within(len(self._names), motion.columns["force"])], "the other columns")
+
     def _steps(self) -> Iterator[Finding]:
         if (stepper := self._stepper) is None:
             return
         size, columns = len(self._names), stepper.motion.columns
         of_actions, of_drives = suspects(stepper.motion, stepper.simulator.model)
-        candidates = {x.within(size, columns[0]): x for x in of_actions}
+        candidates = {x.within(size, columns["action"]): x for x in of_actions}
         # Logged activations would have to move with their actuators.
-        whole = [] if "act" in self.rows.sensors else [x.within(size, *columns) for x in of_drives]
+        whole = [] if "act" in self.rows.sensors else [x.within(size, *columns.values()) for x in of_drives]
         if not (found := stepper.far_better(list(candidates), whole)):
             return
         if found[0] in candidates:

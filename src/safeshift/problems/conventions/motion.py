@@ -8,7 +8,7 @@ import numpy as np
 from safeshift.core.episodes import Episodes
 from safeshift.core.signals import split
 from safeshift.data.frames import LEAST_STEPS, spread
-from safeshift.problems.conventions.relabelling import Relabelling
+from safeshift.problems.conventions.relabelling import BONUS, Relabelling
 from safeshift.problems.rows import Rows
 from safeshift.sims.inverse import JointDrives, joint_drives, needs_of_motion
 from safeshift.sims.mujoco import MujocoSimulator
@@ -38,8 +38,8 @@ class Motion:
     """Arrays are (samples, drives). Forces are in units of the command that would give them."""
 
     drives: JointDrives
-    columns: list[np.ndarray]
-    """Among a row's and then the action's: the drives' actions and positions, and any velocities and forces."""
+    columns: dict[str, np.ndarray]
+    """Among a row's and then the action's: each drive's `action` and `position`, and any `velocity` and `force`."""
     delays: np.ndarray
     """Those that the commands may have, in control periods."""
     action: np.ndarray
@@ -113,23 +113,43 @@ class Motion:
     @cached_property
     def likeliest(self) -> tuple[int, Relabelling]:
         """The place in `delays`, and the relabelling of the actions, that fit best together."""
-        best = [Relabelling.best(scores, bonus=0.1) for scores in self.likeness]
-        totals = [x.picked(scores).sum() - 0.1 * len(x.changed) for x, scores in zip(best, self.likeness, strict=True)]
-        return (delay := int(np.argmax(totals))), best[delay]
+        return _likeliest(self.likeness)
 
-    def relabelling(self) -> Relabelling:
-        """Of the actions, where they fit other joints or the other sign far better than their own at any delay."""
-        delay, best = self.likeliest
-        gain = best.picked(self.likeness[delay]) - np.einsum("djj->dj", self.likeness[:, 0]).max(axis=0)
-        return best.only([x for x in best.cycles() if gain[x].mean() > CLEAR_GAIN and gain[x].min() > 0])
+    def of_actions(self) -> Relabelling:
+        """Where they fit other joints or the other sign far better than their own."""
+        return _clear_part(self.likeness, *self.likeliest)
+
+    def of_forces(self) -> Relabelling:
+        """Where the logged ones fit other actuators or the other sign far better, if the actions are right."""
+        if self.force is None:
+            return Relabelling.none(len(self.drives.dofs))
+        drives = self.drives
+        pull = self.action - drives.holding * self.position - drives.damping / drives.gain * self.velocity
+        pull, force = (x - x.mean(axis=-2, keepdims=True) for x in (pull, self.force))
+        pull, force = (x / (np.linalg.norm(x, axis=-2, keepdims=True) + 1e-12) for x in (pull, force))
+        likeness = fisher(pull.mT @ force)
+        likeness = np.stack([likeness, -likeness], axis=1)
+        return _clear_part(likeness, *_likeliest(likeness))
 
 
-def _columns_of(drives: JointDrives, rows: Rows) -> list[np.ndarray]:
+def _likeliest(likeness: np.ndarray) -> tuple[int, Relabelling]:
+    best = [Relabelling.best(scores) for scores in likeness]
+    totals = [x.picked(scores).sum() - BONUS * len(x.changed) for x, scores in zip(best, likeness, strict=True)]
+    return (delay := int(np.argmax(totals))), best[delay]
+
+
+def _clear_part(likeness: np.ndarray, delay: int, best: Relabelling) -> Relabelling:
+    """Each column as it is may have whichever delay suits it."""
+    gain = best.picked(likeness[delay]) - np.einsum("djj->dj", likeness[:, 0]).max(axis=0)
+    return best.only([x for x in best.cycles() if gain[x].mean() > CLEAR_GAIN and gain[x].min() > 0])
+
+
+def _columns_of(drives: JointDrives, rows: Rows) -> dict[str, np.ndarray]:
     layout, entries = rows.layout, rows.entries.tolist()
     positions = [entries.index(entry) for entry in drives.positions]
-    columns = [len(layout.names) + drives.actuators, np.array(positions)]
+    columns = {"action": len(layout.names) + drives.actuators, "position": np.array(positions)}
     if set(positions) <= layout.rates.keys():
-        columns.append(np.array([layout.rates[position] for position in positions]))
-        if (forces := split(np.arange(len(layout.names)), layout.groups).get("actuator_force")) is not None:
-            columns.append(forces[drives.actuators])
+        columns["velocity"] = np.array([layout.rates[position] for position in positions])
+    if (forces := split(np.arange(len(layout.names)), layout.groups).get("actuator_force")) is not None:
+        columns["force"] = forces[drives.actuators]
     return columns

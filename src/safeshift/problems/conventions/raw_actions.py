@@ -61,7 +61,8 @@ def _by_forces(motion: Motion, servos: list[_Servo]) -> ActionMap | None:
 
 def _by_steps(stepper: Stepper) -> ActionMap | None:
     """Round scales about likely poses, against the logged targets under servos of any stiffness."""
-    motion, (actions, positions, *_) = stepper.motion, stepper.motion.columns
+    motion = stepper.motion
+    actions, positions = motion.columns["action"], motion.columns["position"]
     holding, keyframe = motion.drives.holding, stepper.rows.instruments.keyframe()
     servos = holding != 0
 

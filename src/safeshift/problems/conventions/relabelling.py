@@ -10,6 +10,9 @@ from safeshift.core.layout import Layout
 from safeshift.data.csv_header import folded
 from safeshift.data.logs import LogFormat
 
+BONUS = 0.1
+"""On a logarithmic score, for a column that keeps its place and sign. It settles ties."""
+
 
 @dataclass(frozen=True, eq=False)
 class Relabelling:
@@ -33,9 +36,9 @@ class Relabelling:
         return cls(np.arange(size), np.where(np.arange(size) == place, -1.0, 1.0))
 
     @classmethod
-    def best(cls, scores: np.ndarray, bonus: float) -> Self:
-        """By `scores` (signs + and -, places, columns). A column keeps its place and sign unless it gains `bonus`."""
-        scores = scores + np.array([np.eye(scores.shape[1]), np.zeros(scores.shape[1:])]) * bonus
+    def best(cls, scores: np.ndarray) -> Self:
+        """By `scores` (signs + and -, places, columns)."""
+        scores = scores + np.array([np.eye(scores.shape[1]), np.zeros(scores.shape[1:])]) * BONUS
         places, order = linear_sum_assignment(scores.max(axis=0), maximize=True)
         return cls(order, 1.0 - 2 * scores.argmax(axis=0)[places, order])
 

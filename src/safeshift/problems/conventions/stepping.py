@@ -46,7 +46,7 @@ class Stepper:
             return None
         length = 1 if np.isin(np.arange(simulator.velocities.stop), rows.entries).all() else CHAIN
         firsts = np.flatnonzero(logs.clocks + length <= np.repeat(logs.lengths, logs.lengths))
-        if len(firsts) < MANY_STEPS or not {*motion.columns[1].tolist()} <= rows.layout.rates.keys():
+        if len(firsts) < MANY_STEPS or "velocity" not in motion.columns:
             return None
         return Stepper(logs, rows, simulator, motion, firsts, length)
 
@@ -63,7 +63,7 @@ class Stepper:
     def far_better[Each: Change](
         self, of_actions: Sequence[Each], of_drives: Sequence[Each] = (), rivals: Sequence[Change] = ()
     ) -> list[Each]:
-        """The best few candidates in order, if the first beats the logs as they are under any delay, and the `rivals` too."""
+        """The best few in order, if the first beats the `rivals`, and the logs as they are under any delay."""
         # With the wrong actions the best delay is no guide: in a gait, another leg's pass for late ones.
         trials = [*product(of_actions, {self.delays[0], 0.0}), *product(of_drives, self.delays[:1])]
         finalists = [trials[x] for x in np.argsort(-self._scores(trials, FEW_STEPS))[:FINALISTS]]

@@ -58,7 +58,7 @@ class Rates:
         """Of the velocities, where they fit other positions or the other sign far better."""
         lags = np.linspace(0, LONGEST_LAG, 11)
         misfits = np.array([np.min([self.misfits(lag, sign) for lag in lags], axis=0) for sign in (1, -1)])
-        best = Relabelling.best(-np.log(misfits + LEAST_MISFIT), bonus=0.1)
+        best = Relabelling.best(-np.log(misfits + LEAST_MISFIT))
         own, other = np.diag(misfits[0]), best.picked(misfits)
         # One velocity that is another's beyond doubt says where that one's own must be.
         sure = np.vectorize(is_far_better)(other, own)
