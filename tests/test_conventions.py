@@ -235,6 +235,11 @@ def test_a_wrong_model_is_no_convention(gap, tmp_path):
     assert not read(tmp_path, rows, table_of(rows, *recorded(real, size, centre, **faults))).warnings
 
 
+def test_a_robot_that_stands_still_shows_nothing(tmp_path):
+    rows, table = robot("efforts")
+    assert not read(tmp_path, rows, table.with_columns(pl.exclude("episode", "time").mean())).warnings
+
+
 def test_an_encoders_zero_is_no_offset_of_the_actions(tmp_path):
     rows, table = robot("servos")
     assert not read(tmp_path, rows, table.with_columns(pl.col("qpos_0", "qpos_1") + 0.2)).warnings

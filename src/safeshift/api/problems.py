@@ -111,7 +111,10 @@ class Source:
             assert self.definition is not None
             spec = self.definition.spec.model_copy(update={"logs": error.mended})
             source = replace(self, definition=replace(self.definition, spec=spec))
-            assembled = source.assembled(files, needs_logs)
+            try:
+                assembled = source.assembled(files, needs_logs)
+            except InputError:  # it would be about keys that the user has not written
+                raise error from None
             warnings = [str(error)]
         notes = [note for note in assembled.notes if note not in assembled.warnings]
         return source, replace(assembled, notes=notes, warnings=[*warnings, *assembled.warnings])

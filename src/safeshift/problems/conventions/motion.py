@@ -40,6 +40,8 @@ class Motion:
     drives: JointDrives
     columns: dict[str, np.ndarray]
     """Among a row's and then the action's: each drive's `action` and `position`, and any `velocity` and `force`."""
+    rows: np.ndarray
+    """The samples as they were logged."""
     delays: np.ndarray
     """Those that the commands may have, in control periods."""
     action: np.ndarray
@@ -76,6 +78,7 @@ class Motion:
         return Motion(
             drives,
             _columns_of(drives, rows),
+            steps.state[middles],
             delays,
             np.array(action),
             qpos[:, 1, drives.positions],
@@ -91,24 +94,17 @@ class Motion:
 
         What a wrong model would get wrong is taken out of both, and with it a controller's feedback on the joint.
         """
-        drives, (delays, samples, count), scores = self.drives, self.action.shape, []
-        implied = drives.holding * self.position + self.inertial + self.load
-        actions = self.action.transpose(1, 0, 2).reshape(samples, -1)
-        actions = actions - actions.mean(axis=0)
-        sizes = np.sum(actions**2, axis=0)
+        holding, actions, scores = self.drives.holding, np.hstack(list(self.action)), []
+        implied = holding * self.position + self.inertial + self.load
         for joint, velocity in enumerate(self.velocity.T):
-            own, doubtful = implied[:, joint], [np.ones(samples), velocity, np.sign(velocity)]
-            if not drives.holding[joint]:
+            own, doubtful = implied[:, joint], [velocity, np.sign(velocity)]
+            if not holding[joint]:
                 doubtful += [self.position[:, joint], self.load[:, joint]]
             elif self.force is not None:
-                own = drives.holding[joint] * self.position[:, joint]
+                own = holding[joint] * self.position[:, joint]
                 doubtful.append(self.force[:, joint])
-            basis = np.linalg.qr(np.column_stack(doubtful))[0]
-            own = own - basis @ (basis.T @ own)
-            left = np.maximum(sizes - np.sum((basis.T @ actions) ** 2, axis=0), 0) + 1e-6 * sizes
-            scores.append(own @ actions / (np.sqrt(own @ own * left) + 1e-12))
-        likeness = fisher(np.reshape(scores, (count, delays, count)).transpose(1, 0, 2))
-        return np.stack([likeness, -likeness], axis=1)
+            scores.append(_partial_correlation(own[:, None], actions, doubtful).reshape(len(self.delays), -1))
+        return _likeness(scores)
 
     @cached_property
     def likeliest(self) -> tuple[int, Relabelling]:
@@ -121,15 +117,29 @@ class Motion:
 
     def of_forces(self) -> Relabelling:
         """Where the logged ones fit other actuators or the other sign far better, if the actions are right."""
-        if self.force is None:
+        if self.force is None or "velocity" not in self.columns:
             return Relabelling.none(len(self.drives.dofs))
-        drives = self.drives
-        pull = self.action - drives.holding * self.position - drives.damping / drives.gain * self.velocity
-        pull, force = (x - x.mean(axis=-2, keepdims=True) for x in (pull, self.force))
-        pull, force = (x / (np.linalg.norm(x, axis=-2, keepdims=True) + 1e-12) for x in (pull, force))
-        likeness = fisher(pull.mT @ force)
-        likeness = np.stack([likeness, -likeness], axis=1)
-        return _clear_part(likeness, *_likeliest(likeness))
+        leads = (self.action - self.drives.holding * self.position).T
+        # A servo's damping may be wrong in the model. Its part goes by the velocity of the very instant.
+        velocities = self.rows[:, self.columns["velocity"]].T
+        likeness = _likeness([_partial_correlation(x, self.force, [v]) for x, v in zip(leads, velocities, strict=True)])
+        return _clear_part(likeness, *_likeliest(likeness), least=CLEAR_GAIN)
+
+
+def _partial_correlation(these: np.ndarray, those: np.ndarray, doubtful: list[np.ndarray]) -> np.ndarray:
+    """Of each column of `these` with each of `those`, beyond what the `doubtful` ones account for."""
+    basis = np.linalg.qr(np.column_stack([np.ones(len(these)), *doubtful]))[0]
+    parts = basis.T @ these, basis.T @ those
+    sizes = (np.einsum("ij,ij->j", x, x) for x in (these, those))
+    # What rounding leaves of a constant must correlate with nothing.
+    left = [(1 + 1e-9) * size - np.sum(part**2, axis=0) for size, part in zip(sizes, parts, strict=True)]
+    return (these.T @ those - parts[0].T @ parts[1]) / (np.sqrt(np.outer(*left)) + 1e-12)
+
+
+def _likeness(correlations: list[np.ndarray]) -> np.ndarray:
+    """From each joint's (delays, columns)."""
+    scores = fisher(np.stack(correlations, axis=1))
+    return np.stack([scores, -scores], axis=1)
 
 
 def _likeliest(likeness: np.ndarray) -> tuple[int, Relabelling]:
@@ -138,9 +148,9 @@ def _likeliest(likeness: np.ndarray) -> tuple[int, Relabelling]:
     return (delay := int(np.argmax(totals))), best[delay]
 
 
-def _clear_part(likeness: np.ndarray, delay: int, best: Relabelling) -> Relabelling:
-    """Each column as it is may have whichever delay suits it."""
-    gain = best.picked(likeness[delay]) - np.einsum("djj->dj", likeness[:, 0]).max(axis=0)
+def _clear_part(likeness: np.ndarray, delay: int, best: Relabelling, least: float = -np.inf) -> Relabelling:
+    """Each column as it is may have whichever delay suits it, and counts as scoring at `least` so much."""
+    gain = best.picked(likeness[delay]) - np.einsum("djj->dj", likeness[:, 0]).max(axis=0, initial=least)
     return best.only([x for x in best.cycles() if gain[x].mean() > CLEAR_GAIN and gain[x].min() > 0])
 
 

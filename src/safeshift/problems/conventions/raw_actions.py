@@ -126,7 +126,7 @@ class _Servo:
         motion = self.motion
         zero, leeway = ENCODER_ZERO * abs(motion.drives.holding[self.drive]), ALIKE ** (1 + (motion.force is None))
         # The likeliest first, which settles it for sound logs.
-        delays = sorted(range(0, len(motion.delays), 2), key=lambda delay: abs(delay - motion.likeliest[0]))
+        delays = sorted(range(len(motion.delays)), key=lambda delay: abs(delay - motion.likeliest[0]))
         about = float(motion.action[0, :, self.drive].mean())
         fits = (self._fit(x, (1 / leeway, leeway), (-zero, zero), self.forces, WRONG_FORCES, about) for x in delays)
         return any(fit.error <= error for fit in fits)
