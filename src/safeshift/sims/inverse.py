@@ -25,8 +25,8 @@ class JointDrives(NamedTuple):
     """The force on the joint per unit of command."""
     holding: np.ndarray
     """For a position servo, the command that holds the joint still, per unit of its position. Otherwise 0."""
-    damping: np.ndarray
-    """The force on the joint that the actuator loses per unit of its speed."""
+    damped: np.ndarray
+    """Whether the actuator's force may depend on the joint's speed."""
     on_ground: np.ndarray
     """Whether the joint's robot is free to fall, so that it may stand on something whose forces are not known."""
 
@@ -42,7 +42,6 @@ def joint_drives(model: mujoco.MjModel) -> JointDrives:
     kept = np.isin(model.jnt_type[joints], (HINGE, SLIDE)) & (np.bincount(joints)[joints] == 1)
     own, joints = own[kept], joints[kept]
     gear = model.actuator_gear[own, 0]
-    affine = model.actuator_biastype[own] == int(mujoco.mjtBias.mjBIAS_AFFINE)
     undriven = np.setdiff1d(np.flatnonzero(np.isin(model.jnt_type, (FREE, SLIDE))), joints)
     roots = model.body_rootid[model.jnt_bodyid]
     return JointDrives(
@@ -53,7 +52,7 @@ def joint_drives(model: mujoco.MjModel) -> JointDrives:
         gear,
         gear * model.actuator_gainprm[own, 0],
         gear * command_per_length(model)[own],
-        np.where(affine, -(gear**2) * model.actuator_biasprm[own, 2], 0),
+        model.actuator_biastype[own] != int(mujoco.mjtBias.mjBIAS_NONE),
         np.isin(roots[joints], roots[undriven]),
     )
 

@@ -17,6 +17,8 @@ SHORTEST_STRIDE = 0.02
 """In seconds. Over less, an encoder's noise would drown the acceleration."""
 LONGEST_DELAY = 0.3
 MOST_SAMPLES = 1000
+TRACE = 0.02
+"""As a share of a variance."""
 CLEAR_GAIN = 0.7
 """In Fisher's z: from no correlation to 0.6, or from a close one to a quarter of its squared error."""
 
@@ -122,17 +124,19 @@ class Motion:
         leads = (self.action - self.drives.holding * self.position).T
         # A servo's damping may be wrong in the model. Its part goes by the velocity of the very instant.
         velocities = self.rows[:, self.columns["velocity"]].T
-        likeness = _likeness([_partial_correlation(x, self.force, [v]) for x, v in zip(leads, velocities, strict=True)])
+        doubtful = [[x] if damped else [] for x, damped in zip(velocities, self.drives.damped, strict=True)]
+        likeness = _likeness([_partial_correlation(x, self.force, y) for x, y in zip(leads, doubtful, strict=True)])
         return _clear_part(likeness, *_likeliest(likeness), least=CLEAR_GAIN)
 
 
 def _partial_correlation(these: np.ndarray, those: np.ndarray, doubtful: list[np.ndarray]) -> np.ndarray:
     """Of each column of `these` with each of `those`, beyond what the `doubtful` ones account for."""
     basis = np.linalg.qr(np.column_stack([np.ones(len(these)), *doubtful]))[0]
-    parts = basis.T @ these, basis.T @ those
-    sizes = (np.einsum("ij,ij->j", x, x) for x in (these, those))
-    # What rounding leaves of a constant must correlate with nothing.
-    left = [(1 + 1e-9) * size - np.sum(part**2, axis=0) for size, part in zip(sizes, parts, strict=True)]
+    parts, left = (basis.T @ these, basis.T @ those), []
+    for columns, part in zip((these, those), parts, strict=True):
+        size = np.einsum("ij,ij->j", columns, columns)
+        # A mere trace that is left, as of a stuck joint or of a constant's rounding, must correlate with nothing.
+        left.append(size - np.sum(part**2, axis=0) + TRACE * (size - part[0] ** 2) + 1e-9 * size)
     return (these.T @ those - parts[0].T @ parts[1]) / (np.sqrt(np.outer(*left)) + 1e-12)
 
 

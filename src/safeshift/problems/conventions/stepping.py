@@ -22,6 +22,8 @@ FEW_STEPS, MANY_STEPS = 40, 240
 FINALISTS, SUSPECTED_ACTIONS, SUSPECTED_DRIVES = 3, 6, 36
 CHAIN, SETTLING = 20, 6
 """Steps in a row where the logs lack a part of the state, and how many of them it takes the model to find that."""
+PLAIN_LOSS = 0.7
+"""In Fisher's z, for one joint."""
 CLEAR_GAIN = 1.5
 """In Fisher's z, summed over the velocities."""
 
@@ -95,7 +97,7 @@ class Stepper:
         scored, settled = measured[measured >= self.simulator.velocities.start], min(SETTLING, self.length - 1)
         changes = (np.array([predicted, next_logged]) - logged)[:, settled:][..., scored]
         changes = np.sign(changes) * np.sqrt(np.abs(changes))  # so that a few impacts do not decide
-        changes = changes.reshape(*changes.shape[:2], len(trials), -1, len(scored))
+        changes = changes.reshape(*changes.shape[:2], len(trials), steps.shape[1], len(scored))
         model, real = changes - changes.mean(axis=(1, 3), keepdims=True)
         shared, *sizes = (np.sum(x, axis=(0, 2)) for x in (model * real, model**2, real**2))
         return fisher(shared / (np.sqrt(sizes[0] * sizes[1]) + 1e-12)).clip(min=0).sum(axis=1)
@@ -116,8 +118,10 @@ def suspects(motion: Motion, model: mujoco.MjModel) -> tuple[list[Relabelling], 
     pairs = [Relabelling.swap(count, [one], [other]) for one, other in combinations(range(count), 2)]
     limbs = list(_limb_swaps(model, motion.drives.joints))
     own = Relabelling.none(count).picked(scores := motion.likeness[delay])
-    of_actions = [x for x in (likeliest, *flips, *pairs, *limbs) if x.changed.size]
-    of_actions.sort(key=lambda x: (own - x.picked(scores))[x.changed].mean())
+    changes = (x for x in (likeliest, *flips, *pairs, *limbs) if x.changed.size)
+    losses = {x: (own - x.picked(scores))[x.changed].mean() for x in changes}
+    # Steps of a wrong model may not overrule what the joints' own motion plainly shows.
+    of_actions = sorted((x for x in losses if losses[x] < PLAIN_LOSS), key=losses.__getitem__)
     neighbours = sorted(pairs, key=lambda pair: np.ptp(pair.changed))
     return of_actions[:SUSPECTED_ACTIONS], [*limbs, *flips, *neighbours][:SUSPECTED_DRIVES]
 
