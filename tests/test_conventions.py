@@ -235,6 +235,15 @@ def test_a_wrong_model_is_no_convention(gap, tmp_path):
     assert not read(tmp_path, rows, table_of(rows, *recorded(real, size, centre, **faults))).warnings
 
 
+@pytest.mark.parametrize("rate", [5, 6, 7])
+def test_one_tone_near_a_misplaced_resonance_is_no_flipped_sign(rate, tmp_path):
+    real, rows, states = arm(gravity=19.6, friction=0.05), rows_of(MOTORS), [np.zeros((1, 4))]
+    actions = 0.2 * np.sin(rate * PERIOD * np.arange(400)[:, None] + [0, np.pi])
+    for action in actions[:-1]:
+        states.append(real.step(states[-1], action[None]).next_state)
+    assert not read(tmp_path, rows, table_of(rows, np.stack(states, axis=1), actions[None])).warnings
+
+
 def test_a_robot_that_stands_still_shows_nothing(tmp_path):
     rows, table = robot("efforts")
     assert not read(tmp_path, rows, table.with_columns(pl.exclude("episode", "time").mean())).warnings

@@ -17,8 +17,8 @@ SHORTEST_STRIDE = 0.02
 """In seconds. Over less, an encoder's noise would drown the acceleration."""
 LONGEST_DELAY = 0.3
 MOST_SAMPLES = 1000
-TRACE = 0.02
-"""As a share of a variance."""
+TRACE, LEAST_OWN = 0.02, 0.3
+"""As shares of a variance."""
 CLEAR_GAIN = 0.7
 """In Fisher's z: from no correlation to 0.6, or from a close one to a quarter of its squared error."""
 
@@ -112,6 +112,14 @@ class Motion:
     def likeliest(self) -> tuple[int, Relabelling]:
         """The place in `delays`, and the relabelling of the actions, that fit best together."""
         return _likeliest(self.likeness)
+
+    @property
+    def follows_state(self) -> np.ndarray:
+        """Whether each joint's position and velocity account for most of its action's variance."""
+        states = np.stack([np.ones_like(self.position), self.position, self.velocity], axis=-1).transpose(1, 0, 2)
+        actions = self.action[0].T[..., None]
+        left = actions - states @ (np.linalg.pinv(states) @ actions)
+        return left.var(axis=(1, 2)) <= LEAST_OWN * actions.var(axis=(1, 2))
 
     def of_actions(self) -> Relabelling:
         """Where they fit other joints or the other sign far better than their own."""

@@ -22,7 +22,7 @@ FEW_STEPS, MANY_STEPS = 40, 240
 FINALISTS, SUSPECTED_ACTIONS, SUSPECTED_DRIVES = 3, 6, 36
 CHAIN, SETTLING = 20, 6
 """Steps in a row where the logs lack a part of the state, and how many of them it takes the model to find that."""
-PLAIN_LOSS = 0.7
+SOME_GAIN, PLAIN_LOSS = 0.15, -0.7
 """In Fisher's z, for one joint."""
 CLEAR_GAIN = 1.5
 """In Fisher's z, summed over the velocities."""
@@ -119,9 +119,10 @@ def suspects(motion: Motion, model: mujoco.MjModel) -> tuple[list[Relabelling], 
     limbs = list(_limb_swaps(model, motion.drives.joints))
     own = Relabelling.none(count).picked(scores := motion.likeness[delay])
     changes = (x for x in (likeliest, *flips, *pairs, *limbs) if x.changed.size)
-    losses = {x: (own - x.picked(scores))[x.changed].mean() for x in changes}
-    # Steps of a wrong model may not overrule what the joints' own motion plainly shows.
-    of_actions = sorted((x for x in losses if losses[x] < PLAIN_LOSS), key=losses.__getitem__)
+    gains = {x: (x.picked(scores) - own)[x.changed].mean() for x in changes}
+    # Where an action follows the state, as one tone does, steps would take a misplaced resonance for a flipped sign.
+    least = np.where(motion.follows_state, SOME_GAIN, PLAIN_LOSS)
+    of_actions = sorted((x for x in gains if gains[x] > least[x.changed].max()), key=lambda x: -gains[x])
     neighbours = sorted(pairs, key=lambda pair: np.ptp(pair.changed))
     return of_actions[:SUSPECTED_ACTIONS], [*limbs, *flips, *neighbours][:SUSPECTED_DRIVES]
 
