@@ -68,6 +68,8 @@ class Stepper:
         """The best few in order, if the first beats the `rivals`, and the logs as they are under any delay."""
         # With the wrong actions the best delay is no guide: in a gait, another leg's pass for late ones.
         trials = [*product(of_actions, {self.delays[0], 0.0}), *product(of_drives, self.delays[:1])]
+        if not trials:
+            return []
         finalists = [trials[x] for x in np.argsort(-self._scores(trials, FEW_STEPS))[:FINALISTS]]
         scores = self._scores(finalists, MANY_STEPS)
         if (bar := scores.max() - CLEAR_GAIN) <= self.score:
@@ -124,7 +126,9 @@ def suspects(motion: Motion, model: mujoco.MjModel) -> tuple[list[Relabelling], 
     least = np.where(motion.follows_state, SOME_GAIN, PLAIN_LOSS)
     of_actions = sorted((x for x in gains if gains[x] > least[x.changed].max()), key=lambda x: -gains[x])
     neighbours = sorted(pairs, key=lambda pair: np.ptp(pair.changed))
-    return of_actions[:SUSPECTED_ACTIONS], [*limbs, *flips, *neighbours][:SUSPECTED_DRIVES]
+    resonant = motion.follows_state & (motion.drives.holding == 0)
+    of_drives = [x for x in (*limbs, *flips, *neighbours) if not resonant[x.changed].any()]
+    return of_actions[:SUSPECTED_ACTIONS], of_drives[:SUSPECTED_DRIVES]
 
 
 def _limb_swaps(model: mujoco.MjModel, joints: np.ndarray) -> Iterator[Relabelling]:
