@@ -17,6 +17,7 @@ SHORTEST_STRIDE = 0.02
 """In seconds. Over less, an encoder's noise would drown the acceleration."""
 LONGEST_DELAY = 0.3
 MOST_SAMPLES = 1000
+SOFT = 0.3
 TRACE, LEAST_OWN = 0.02, 0.3
 """As shares of a variance."""
 CLEAR_GAIN = 0.7
@@ -91,6 +92,11 @@ class Motion:
         )
 
     @cached_property
+    def firm(self) -> np.ndarray:
+        """Whether each drive is a servo whose stiffness far outweighs gravity's, so that it has its way."""
+        return self.load.std(axis=0) < SOFT * (self.drives.holding * self.position).std(axis=0)
+
+    @cached_property
     def likeness(self) -> np.ndarray:
         """(delays, signs + and -, joints, columns): how closely each column follows the command that a motion implies.
 
@@ -100,7 +106,7 @@ class Motion:
         implied = holding * self.position + self.inertial + self.load
         for joint, velocity in enumerate(self.velocity.T):
             own, doubtful = implied[:, joint], [velocity, np.sign(velocity)]
-            if not holding[joint]:
+            if not self.firm[joint]:
                 doubtful += [self.position[:, joint], self.load[:, joint]]
             elif self.force is not None:
                 own = holding[joint] * self.position[:, joint]

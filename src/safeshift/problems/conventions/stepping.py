@@ -126,7 +126,7 @@ def suspects(motion: Motion, model: mujoco.MjModel) -> tuple[list[Relabelling], 
     least = np.where(motion.follows_state, SOME_GAIN, PLAIN_LOSS)
     of_actions = sorted((x for x in gains if gains[x] > least[x.changed].max()), key=lambda x: -gains[x])
     neighbours = sorted(pairs, key=lambda pair: np.ptp(pair.changed))
-    resonant = motion.follows_state & (motion.drives.holding == 0)
+    resonant = motion.follows_state & ~motion.firm
     of_drives = [x for x in (*limbs, *flips, *neighbours) if not resonant[x.changed].any()]
     return of_actions[:SUSPECTED_ACTIONS], of_drives[:SUSPECTED_DRIVES]
 
