@@ -16,6 +16,7 @@ from safeshift.data.files import Patterns, find
 from safeshift.data.logs import read_logs
 from safeshift.data.scoring import as_episodes, within_horizon
 from safeshift.problems.assembly import Assembled, assemble
+from safeshift.problems.conventions.reading import ConventionError
 from safeshift.problems.definition import Definition, read_problem, with_code
 from safeshift.problems.simulators import layout_for, limited, simulator_for
 from safeshift.problems.wiring import Wiring
@@ -112,6 +113,23 @@ class Source:
             parts = [sensors.record(source.logs(task), scoring)]
         logs = Episodes.join(parts) if parts else None
         return Assembled(task, rows, logs, notes, source.reads, limits=simulator.actions, logged=logged)
+
+    def assembled_as_meant(self, files: list[Path], needs_logs: str) -> tuple[Source, Assembled]:
+        """For `check`, which warns of a wrong convention and goes on with the source that has it mended."""
+        source, warnings = self, []
+        try:
+            assembled = self.assembled(files, needs_logs)
+        except ConventionError as error:
+            assert self.definition is not None
+            spec = self.definition.spec.model_copy(update={"logs": error.mended})
+            source = replace(self, definition=replace(self.definition, spec=spec))
+            try:
+                assembled = source.assembled(files, needs_logs)
+            except InputError:  # it would be about keys that the user has not written
+                raise error from None
+            warnings = [str(error)]
+        notes = [note for note in assembled.notes if note not in assembled.warnings]
+        return source, replace(assembled, notes=notes, warnings=[*warnings, *assembled.warnings])
 
 
 def _require_one_limit(names: list[str]) -> None:
