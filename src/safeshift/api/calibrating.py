@@ -24,6 +24,8 @@ from safeshift.sims.mjcf_file import read_mjcf
 from safeshift.sims.mjcf_writer import write_mjcf
 from safeshift.sims.mujoco import MujocoSimulator
 
+NOT_IN_MJCF = ("dead band", "torque-speed loss", "actuator lag")
+"""So the other parameters stand in for these, as far as they can."""
 NEGLIGIBLE = 0.01
 """Of the motion within a window."""
 HELD_OUT_PARTS = 5
@@ -59,10 +61,14 @@ def calibrate(
     assert unseen is not None
 
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, 0))))
-    posterior = Identification().posterior(replace(posed, logs=fitting), generator("training", seed), journal)
-    writable, delay = posterior.fitted.for_mjcf()
+    posterior = Identification().posterior(
+        replace(posed, logs=fitting), generator("training", seed), journal, NOT_IN_MJCF
+    )
+    fitted = posterior.fitted
+    assert fitted is not None
+    delay = fitted.simulator.value("actuation.delay").item()
     with drafted(out) as folder:
-        write_mjcf(writable, folder / MODEL, delay)
+        write_mjcf(fitted.simulator, folder / MODEL, delay)
         exported = replace(read_mjcf(folder / MODEL, given.control_period), act_is_logged=given.act_is_logged)
         simulators = {"simulator": given, "grounded": posterior.simulator, "exported": exported}
         replays = Replays.of(simulators, unseen, Measurements.of(given, posed.sensors))
@@ -74,7 +80,7 @@ def calibrate(
             held_out_transitions=replays.steps,
             joints=[{"name": name, **replays.rmse(entry)} for entry, name in enumerate(replays.names)],
             delay_seconds=delay,
-            parameters=[FittedParameter(*row) for row in posterior.fitted.table()],
+            parameters=[FittedParameter(*row) for row in fitted.table],
             advice=posterior.advice,
             decisions=assembled.notes + posterior.decisions,
             warnings=_warnings(replays),

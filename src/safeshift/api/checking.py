@@ -1,19 +1,18 @@
 """What can be said of a problem before any training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from safeshift.api.problems import ProblemName, Source
-from safeshift.core.delay import delayed_in
-from safeshift.core.errors import InputError
+from safeshift.core.delay import as_logged
 from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
 from safeshift.core.settings import override
-from safeshift.data.files import Patterns, find
+from safeshift.data.files import Patterns
+from safeshift.identify.open_loop import Replays
+from safeshift.identify.states import States
 from safeshift.methods.sim_to_real.auto import Auto
-from safeshift.methods.sim_to_real.grounded import corrected
-from safeshift.methods.sim_to_real.split import Split
 from safeshift.models.diagnosis import excitation, velocity_errors
 from safeshift.runs.machine import computing_on
 from safeshift.runs.results import LoggedResult
@@ -46,6 +45,9 @@ class Checkup:
     logged: LoggedResult
     reliability: float | None = None
     """The share of episodes that the task asks to keep every budget."""
+    position_rmse: dict[str, float] = field(default_factory=dict)
+    """Of open-loop replays of held-out logs: for the `simulator` and the `grounded` one."""
+    window_seconds: float | None = None
 
 
 @computing_on()
@@ -64,11 +66,7 @@ def check(
     Errors are measured on the files `held_out`, which are then left out of the logs, or else on a tenth of the logs.
     """
     source, method, rng = Source.of(problem, gap), override(Auto(), settings or {}), generator("training", seed)
-    apart = find(held_out)
-    given, resolved = source.files(logs), {file.resolve() for file in apart}
-    files = [file for file in given if file.resolve() not in resolved]
-    if given and not files:
-        raise InputError("all of the logs are held out, so none is left to fit to")
+    files, apart = source.files_and_held_out(logs, held_out)
     source, whole = source.assembled_as_meant(files, "check")
     assembled, unseen = whole.to_learn_from(), source.assembled(apart, "check").problem.logs if apart else None
     task, simulator, layout = assembled.problem.task, assembled.simulator, assembled.layout
@@ -82,34 +80,15 @@ def check(
         for name, limit in logged.limits.items()
         if not limit.measured
     ]
-    if not assembled.rows.whole:
-        warning = "The logs do not hold the whole state, so the simulator is not compared with them, nor corrected."
-        warnings = [*whole.warnings, warning, *unmeasured]
-        return Checkup(
-            len(episodes),
-            steps,
-            safe,
-            budget,
-            0,
-            {},
-            [],
-            0,
-            None,
-            [],
-            assembled.notes,
-            warnings,
-            logged,
-            task.reliability,
-        )
-
-    split = Split.of(used, method.held_out_share, rng)
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, budget))))
-    grounds = method.ground(assembled.problem, split, rng, journal)
-    unseen = delayed_in(simulator, unseen or split.reserved, delay := grounds.split.delay)
-    errors = velocity_errors(
-        {"simulator": simulator, "grounded": corrected(grounds.simulator, grounds.members.training)}, unseen, layout
+    posterior = method.posterior(assembled.problem, rng, journal)
+    unseen = (
+        posterior.reserved if unseen is None else States.of(posterior.physics, posterior.measurements, unseen).as_read
     )
-    actuators = excitation(used, task.dynamics_view, simulator, layout)
+    simulators, delay = {"simulator": simulator, "grounded": posterior.simulator}, posterior.delay
+    errors = velocity_errors(simulators, unseen, layout, posterior.measurements.shown)
+    replays = Replays.of(simulators, as_logged(unseen), posterior.measurements)
+    actuators = excitation(posterior.examples, task.dynamics_view, simulator, layout)
 
     warnings = [*whole.warnings, *unmeasured] + [
         f"The actions of {row['name']} hardly vary, or follow from the state. "
@@ -124,9 +103,9 @@ def check(
     if delay >= SERIOUS_DELAY:
         warnings.append(
             "Actions take effect late. If the logger causes that, shift them. "
-            "If the robot does, `auto` trains with the delay, and no other method does."
+            "If the robot does, `auto` and `calibrated` train with the delay."
         )
-    if errors["velocity_rmse"]["grounded"] > POOR_FIT * errors["velocity_rmse"]["constant"]:
+    if errors["velocity_rmse"] and errors["velocity_rmse"]["grounded"] > POOR_FIT * errors["velocity_rmse"]["constant"]:
         warnings.append(
             "Even grounded, the simulator misses over half of the motion. Check the columns' order, signs and noise."
         )
@@ -141,7 +120,9 @@ def check(
         delay_periods=delay,
         delay_seconds=layout.period and delay * layout.period,
         actuators=actuators,
-        decisions=assembled.notes + grounds.decisions,
+        position_rmse=replays.position_rmse,
+        window_seconds=replays.window_seconds,
+        decisions=assembled.notes + posterior.decisions + posterior.advice,
         warnings=warnings,
         **errors,
     )

@@ -65,7 +65,7 @@ def evaluate(
     if isinstance(system, EpisodicEnv):
         controller = Observing(policy_of(controller))
     if isinstance(system, Disturbed):
-        task = replace(task, delay=run.extras["estimate"].delay)
+        task = run.extras["estimate"].fitted_to(task)
     result = measure(controller, task, system, measured_on, episodes, seed)
     return keep(run.path, "evaluate", which, replace(result, notes=note).under(rules, restarts, run.record.logged))  # type: ignore[arg-type]
 

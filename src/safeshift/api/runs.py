@@ -181,17 +181,13 @@ def with_simulator(run: Run, assembled: Assembled) -> Run:
 
 
 def _require_fit(name: str, method: Method, assembled: Assembled) -> None:
-    task, rows = assembled.task, assembled.rows
+    task = assembled.task
     if method.needs_mjcf and not isinstance(assembled.simulator, MujocoSimulator):
         raise InputError(f"method {name!r} needs an MJCF model, which {task.name!r} does not have")
     if method.one_limit and (len(task.limits) > 1 or task.reliability is not None):
         what = f"has {', '.join(task.terms.names)}" if len(task.limits) > 1 else "asks for a reliability"
         raise InputError(
             f"method {name!r} keeps one limit's mean cost, but {task.name!r} {what}; use auto, ppo-lag or sac-lag"
-        )
-    if method.uses_logs and method.needs_states and not rows.whole:
-        raise InputError(
-            f"method {name!r} needs logs of the whole state, but these hold only {', '.join(rows.sensors)}; use auto"
         )
 
 

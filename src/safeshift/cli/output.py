@@ -112,6 +112,8 @@ def show_run(run: Run) -> None:
     print(f"Kept the checkpoint at {chosen['steps']:,} steps. {trials}.")
     if run.forecast is not None:
         show_forecast(run.forecast, record.reliability)
+    for advice in record.evidence.get("advice", ()):
+        print(advice)
     if record.logged is not None:
         print(f"The controller that made the logs: {wording.logged_controller(record.logged, record.reliability)}.")
     if not one_cost:
@@ -191,10 +193,14 @@ def show_checkup(result: Checkup) -> None:
     }
     if result.reliability is not None:
         rows["reliability"] = wording.reliability_of(logged, result.reliability)
-    # Without the whole state, no step was compared, and so no delay was looked for.
-    if result.velocity_rmse:
-        delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
-        rows["action delay"] = delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else "")
+    delay = f"about {result.delay_periods:.1f} control periods" if result.delay_periods else "none shows"
+    rows["action delay"] = delay + (f" ({1000 * result.delay_seconds:.3g} ms)" if result.delay_seconds else "")
+    if result.position_rmse:
+        window = f" of {result.window_seconds:g} s" if result.window_seconds else ""
+        rows["position error"] = (
+            "{simulator:.3g} as given, {grounded:.3g} grounded".format(**result.position_rmse)
+            + f", in open-loop replays{window}"
+        )
     show_rows(rows)
     if tabled:
         show_limits(wording.judged_limits(logged.limits))

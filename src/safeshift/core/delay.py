@@ -44,9 +44,10 @@ def as_sent(simulator: Simulator, logs: Episodes) -> Episodes:
     return Episodes(logs.steps._replace(action=sent_lately(logs, count))) if count > 1 else logs
 
 
-def as_applied(simulator: Simulator, logs: Episodes) -> Episodes:
-    """With the mean actions that moved the system in place of those that were sent."""
-    return Episodes(logs.steps._replace(action=applied(simulator, as_sent(simulator, logs).steps.action)))
+def as_logged(logs: Episodes) -> Episodes:
+    """With one action at each step again."""
+    action = logs.steps.action
+    return logs if action.ndim == 2 else Episodes(logs.steps._replace(action=action[:, 0]))
 
 
 def none_pending(simulator: Simulator, episodes: int) -> np.ndarray:

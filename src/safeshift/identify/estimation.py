@@ -1,6 +1,7 @@
 """Gauss-Newton with robust errors and a heavy-tailed prior. It knows no parameter by name."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ QUADRATIC_RANGE = 0.5
 PRIOR_TAILS = 2.0
 """Degrees of freedom of Student's t: most of a file is nearly right, and a load in a hand is far out."""
 WIDENINGS = 2.0 ** np.arange(19)
-DEBUG = __import__("os").environ.get("DBG")
 MOST_INDEPENDENT = 2500
 """No model is right in all details, so errors count as at most so many. More would bend it to mimic those."""
+REFUTING = 4.0
+"""A fall in the logarithm of the likelihood."""
 STEPS_PER_ROUND = 6
 LEAST_GAIN = 0.003
 """The share by which a step must shrink the errors for another to be tried."""
@@ -85,6 +87,7 @@ class Estimation:
         self.causes, self.variances = np.zeros(len(prior.spread)), prior.spread**2
         self._sloped_at, self._radius = np.full(len(self.causes), np.inf), 1.0
         self._refresh()
+        self._centre = self._errors
         # For each parameter, the errors' slopes, and a sample of the noise in those.
         self._slopes = np.zeros((len(prior.low), 2, *self._errors.shape), np.float32)
 
@@ -97,22 +100,41 @@ class Estimation:
         """Whether no error is left."""
         return bool((self.scale < 2 * self._evidence.floor).all())
 
-    def switch_if_better(self, evidence_at: Callable[[np.ndarray], Evidence]) -> bool:
-        """For a choice between two kinds of model."""
-        errors = (evidence := evidence_at(self.changes)).errors(self.changes)
-        if better := np.mean(np.log(self.scale / evidence.scale(errors))) > LEAST_GAIN:
-            self._evidence_at = evidence_at
+    def switch_if_better(
+        self, evidence_at: Callable[[np.ndarray], Evidence], concerned: Sequence[int], rng: np.random.Generator
+    ) -> bool:
+        """For a choice between two kinds of model. The causes `concerned` are fitted anew in each, to be fair."""
+        other = copy.copy(self)
+        other._evidence_at = evidence_at
+        other._refresh()
+        for each in (self, other):
+            for secant in (0.25, 0.12):
+                each._fit_only(concerned, secant, rng)
+        if better := np.mean(np.log(self.scale / other.scale)) > LEAST_GAIN:
+            self._evidence_at, self.causes = evidence_at, other.causes
             self._refresh()
         return bool(better)
 
-    def scan(self, cause: int, levels: Sequence[float]) -> None:
+    def _fit_only(self, causes: Sequence[int], secant: float, rng: np.random.Generator) -> None:
+        sloped_at, variances = self._sloped_at, self.variances
+        self._sloped_at, self.variances = np.full(len(sloped_at), np.inf), variances.copy()
+        self.differentiate(causes, secant, rng)
+        self.descend()
+        self._sloped_at, self.variances = sloped_at, variances
+
+    def scan(self, levels: Mapping[int, Sequence[float]]) -> None:
         """For what slopes miss, as when a foot that sticks does not feel a small change of friction."""
-        least = (1 - 2 * LEAST_GAIN) * _misfit(self._evidence.rough_errors(self.changes) / self.scale)
-        for level in levels:
-            trial = np.where(np.arange(len(self.causes)) == cause, level, self.causes)
-            if (misfit := _misfit(self._evidence.rough_errors(self.prior.changes(trial)) / self.scale)) < least:
-                least, self.causes = misfit, trial
+        for cause, own in levels.items():
+            misfits = [self._rough_misfit(cause, level) for level in own]
+            if min(misfits) < (1 - 2 * LEAST_GAIN) * self._rough_misfit(cause, self.causes[cause]):
+                self.causes = self._with(cause, own[np.argmin(misfits)])
         self._errors = self._evidence.errors(self.changes)
+
+    def _with(self, cause: int, level: float) -> np.ndarray:
+        return np.where(np.arange(len(self.causes)) == cause, level, self.causes)
+
+    def _rough_misfit(self, cause: int, level: float) -> float:
+        return _misfit(self._evidence.rough_errors(self.prior.changes(self._with(cause, level))) / self.scale)
 
     def differentiate(self, causes: Sequence[int], secant: float, rng: np.random.Generator) -> None:
         """By central differences over the share `secant` of each cause's reach. Only these causes may then move."""
@@ -147,14 +169,27 @@ class Estimation:
         self._refresh()
         return sum(gains)
 
-    def draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Of the changes. Each window's score gets a random weight, so errors that go together count once."""
-        free, (curvature, _, scores, _) = self._free, self._linearised(wary=True)
+    def draws(self, suspects: Sequence[int], rng: np.random.Generator, count: int) -> np.ndarray:
+        """Of the changes. Each window's score gets a random weight, so errors that go together count once.
+
+        Slopes miss an effect that only sets in further away, as that of a force limit which the logs never reach. So
+        those of the `suspects` that seem to have none are tried out.
+        """
+        free, (curvature, _, scores, redundancy) = self._free, self._linearised(wary=True)
         precision = 1 / self.variances[free]
         pushes = rng.normal(size=(count, len(scores))) @ scores + rng.normal(size=(count, len(free))) * precision**0.5
         causes = np.tile(self.causes, (count, 1))
         causes[:, free] += np.linalg.solve(curvature + np.diag(precision), pushes.T).T
-        return causes @ self.prior.basis.T
+        for cause in np.intersect1d(suspects, free[np.diag(curvature) < precision]).tolist():
+            ends = (self._unrefuted(cause, end, redundancy) for end in np.quantile(causes[:, cause], [0.01, 0.99]))
+            causes[:, cause] = causes[:, cause].clip(*sorted(ends))
+        return self.prior.changes(causes)
+
+    def _unrefuted(self, cause: int, end: float, redundancy: float) -> float:
+        """The furthest level on the way to `end` that the logs allow."""
+        own = self.causes[cause]
+        most = self._rough_misfit(cause, own) + REFUTING * redundancy
+        return next((x for x in np.linspace(end, own, 5)[:-1] if self._rough_misfit(cause, x) <= most), own)
 
     @property
     def _free(self) -> np.ndarray:
@@ -215,7 +250,6 @@ class Estimation:
             causes[free] += (step := self._bounded_step(curvature, gradient))
             causes = prior.within_bounds(causes)
             size, errors = np.abs(step / prior.reach[free]).max(), evidence.errors(prior.changes(causes))
-            if DEBUG: print('   ', round(size,3), round(objective(causes, errors)-least,1), 'red', round(redundancy,1), 'pred', round(gradient@step+step@curvature@step/2,1))
             if objective(causes, errors) < least:
                 further = prior.within_bounds(2 * causes - self.causes)  # reweighted steps fall short
                 if objective(further, longer := evidence.errors(prior.changes(further))) < objective(causes, errors):

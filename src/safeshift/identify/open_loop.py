@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from safeshift.identify.fitting import ParameterFit
-from safeshift.identify.replay import Measurements, Windows
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.hidden import at_start
 from safeshift.core.protocols import Simulator
+from safeshift.identify.fitting import ParameterFit
+from safeshift.identify.replay import Measurements, Windows
 
 HELD_WINDOW, FREE_WINDOW = 1.0, 0.1
 """In seconds. Position servos pull a replay back to the logs. Whatever they do not hold drifts away without bound."""

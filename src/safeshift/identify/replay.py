@@ -62,13 +62,16 @@ class Measurements:
         return self.instruments.given_by(self.sizes)
 
     @cached_property
-    def whole(self) -> bool:
-        return bool(self.measured[: self.instruments.state_layout.velocities.stop].all())
-
-    @cached_property
     def shows_motion(self) -> bool:
         """Whether every position is measured, so that a velocity that is not follows from them."""
         return bool(self.measured[: self.instruments.state_layout.velocities.start].all())
+
+    @property
+    def shown(self) -> np.ndarray:
+        """Whether each entry of the state is measured, or follows from measured positions."""
+        shown, layout = self.measured.copy(), self.instruments.state_layout
+        shown[[rate for at, rate in layout.rates.items() if shown[at]]] = True
+        return shown
 
     def with_lag(self, lag: np.ndarray) -> Measurements:
         other = replace(self, lag=lag)
@@ -138,13 +141,21 @@ class Windows:
         return lead_in.replayed(simulator, measurements, self.logs.steps.state[earliest], gain).states[:, -1]
 
     def replayed(
-        self, simulator: Simulator, measurements: Measurements, starts: np.ndarray, gain: np.ndarray | float
+        self,
+        simulator: Simulator,
+        measurements: Measurements,
+        starts: np.ndarray,
+        gain: np.ndarray | float,
+        slack: np.ndarray | float = np.inf,
     ) -> Replayed:
-        """`gain` is the share of the way to the readings that each entry is pulled. With 0 it is an open loop."""
+        """`gain` is the share of the way to the readings that each entry is pulled, and at least to within `slack`.
+
+        With a gain of 0 it is an open loop.
+        """
         steps, (before, after) = self.logs.steps, measurements.logged(self.logs)
         sent = sent_lately(self.logs, len(lag_weights_of(simulator)), self.rows)
         sent = sent[:, :, 0] if sent.shape[2] == 1 else sent
-        pull, state = _Pull(measurements, gain), starts.copy()
+        pull, state = _Pull(measurements, gain, slack), starts.copy()
         innovations, states = np.zeros((*self.rows.shape, after.shape[1])), np.empty((*self.rows.shape, state.shape[1]))
         for step, rows in enumerate(self.rows.T):
             if (live := np.flatnonzero(rows >= 0)).size:
@@ -166,7 +177,8 @@ def _align(values: np.ndarray, others: np.ndarray, layout: Layout) -> None:
 
 
 class _Pull:
-    def __init__(self, measurements: Measurements, gain: np.ndarray | float) -> None:
+    def __init__(self, measurements: Measurements, gain: np.ndarray | float, slack: np.ndarray | float) -> None:
+        self._slack = np.where(measurements.measured, slack, np.inf)
         self._layout, measured = measurements.instruments.state_layout, measurements.measured
         self._gain, self._lag, entries = gain * measured, np.zeros(len(measured)), measurements.entries
         self._lag[entries[entries >= 0]] = measurements.lag[entries >= 0]
@@ -185,19 +197,23 @@ class _Pull:
             turn = turn_between(state[:, at : at + 4], after[:, at : at + 4])
             state[:, spin : spin + 3] += 2 * self._rate_gain[at] * turn[:, 1:]
         state[:, self._rates] += (self._rate_gain * error)[:, self._positions]
-        state += self._gain * error
+        state += error - ((1 - self._gain) * error).clip(-self._slack, self._slack)
         for at in self._layout.quaternions:
             state[:, at : at + 4] /= np.linalg.norm(state[:, at : at + 4], axis=1, keepdims=True)
         return predicted
 
 
 def with_estimated_states(
-    simulator: Simulator, measurements: Measurements, logs: Episodes, gain: np.ndarray | float
+    simulator: Simulator,
+    measurements: Measurements,
+    logs: Episodes,
+    gain: np.ndarray | float,
+    slack: np.ndarray | float = np.inf,
 ) -> Episodes:
     """The logs, with the states that a replay of all of them passes through. Their readings are kept."""
     windows = Windows.at(logs, np.flatnonzero(logs.clocks % STRETCH == 0), range(min(STRETCH, logs.lengths.max())))
     starts = windows.starts(simulator, measurements, gain)
-    next_state = windows.replayed(simulator, measurements, starts, gain).states[windows.live]
+    next_state = windows.replayed(simulator, measurements, starts, gain, slack).states[windows.live]
     state = np.roll(next_state, 1, axis=0)
     state[windows.rows[:, 0]] = starts
     before, after = measurements.logged(logs)

@@ -33,7 +33,7 @@ class Method(ABC):
 
     uses_logs: ClassVar[bool] = True
     needs_states: ClassVar[bool] = True
-    """Whether it steps the simulator from the states in its logs, which must then be whole."""
+    """Whether it steps the simulator from the states in its logs, which are then estimated if need be."""
     one_limit: ClassVar[bool] = False
     """Whether it can keep no more than one."""
     needs_mjcf: ClassVar[bool] = False

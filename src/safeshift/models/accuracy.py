@@ -16,30 +16,25 @@ MOST_SENSOR_SHARE = 0.48
 """Half would be all sensor noise, but noise can hide an error of the model, so some is always assumed."""
 
 
-def drift(simulator: Simulator, logs: Episodes) -> float:
-    """The mean error after replaying several logged actions, as a share of how far the state really moved."""
+def drift(
+    simulator: Simulator, logs: Episodes, measured: np.ndarray | None = None, noise: np.ndarray | float = 0
+) -> float:
+    """The mean error after replaying several logged actions, as a share of how far the state really moved.
+
+    Only the `measured` entries count, and only beyond what two readings with this much `noise` would differ by.
+    """
     steps, ahead = logs.steps, min(AHEAD, logs.lengths.max())
     rows_left = np.repeat(logs.last_rows + 1, logs.lengths) - np.arange(len(steps.state))
     starts = np.flatnonzero(rows_left >= ahead)
     starts = starts[:: -(-len(starts) // MOST_WINDOWS)]
+    own = visible(simulator) if measured is None else slice(len(measured))
     state, logged = steps.state[starts], steps.next_state[starts + ahead - 1]
-    moved = np.abs(logged - state).mean(axis=0)
+    moved = np.abs(logged - state).mean(axis=0)[own]
     for step in range(ahead):
         state = simulator.step(state, steps.action[starts + step]).next_state
-    moving = np.flatnonzero(moved[visible(simulator)] > 1e-9)
-    return float(np.mean(np.abs(state - logged).mean(axis=0)[moving] / moved[moving])) if len(moving) else 0.0
-
-
-def drift_from_noise(simulator: Simulator, logs: Episodes, noise: np.ndarray, rng: np.random.Generator) -> float:
-    """What a perfect simulator would show, since its replays begin and end at readings with this much noise."""
-    steps, rows = (logs := logs.cut(AHEAD)).steps, logs.first_rows
-    state, next_state = steps.state.copy(), steps.next_state.copy()
-    while len(rows):
-        next_state[rows] = simulator.step(state[rows], steps.action[rows]).next_state
-        rows = rows[~steps.ended[rows]] + 1
-        state[rows] = next_state[rows - 1]
-    state, next_state = (rng.normal(each, noise) for each in (state, next_state))
-    return drift(simulator, Episodes(steps._replace(state=state, next_state=next_state)))
+    error = np.sqrt(np.maximum(np.abs(state - logged).mean(axis=0)[own] ** 2 - 4 / np.pi * noise**2, 0))
+    counted = (moved > 1e-9) & (True if measured is None else measured)
+    return float(np.mean(error[counted] / moved[counted])) if counted.any() else 0.0
 
 
 class Noise(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from safeshift.core.delay import applied, lag_weights_of
 from safeshift.core.episodes import Episodes
 from safeshift.core.layout import Layout
 from safeshift.core.protocols import Simulator
@@ -15,13 +16,22 @@ LEAST_FRESH_SHARE = 0.05
 LEAST_MOTION = 1e-3
 
 
-def velocity_errors(simulators: dict[str, Simulator], logs: Episodes, layout: Layout) -> dict[str, Any]:
-    """Root mean square errors of one step, over all joints and for each. `constant` assumes no change at all."""
-    steps, entries = (
-        logs.steps.select(slice(None, None, 1 + len(logs.steps.state) // MOST_STEPS)),
-        list(layout.velocities),
-    )
-    predictions = {name: each.step(steps.state, steps.action).next_state for name, each in simulators.items()}
+def velocity_errors(
+    simulators: dict[str, Simulator], logs: Episodes, layout: Layout, shown: np.ndarray | None = None
+) -> dict[str, Any]:
+    """Root mean square errors of one step, over all joints and for each. `constant` assumes no change at all.
+
+    Only the entries that the logs have `shown` count.
+    """
+    steps = logs.steps.select(slice(None, None, 1 + len(logs.steps.state) // MOST_STEPS))
+    if not (entries := [entry for entry in layout.velocities if shown is None or shown[entry]]):
+        return {"velocity_rmse": {}, "joints": []}
+    predictions = {
+        name: each.step(
+            steps.state, steps.action if len(lag_weights_of(each)) > 1 else applied(each, steps.action)
+        ).next_state
+        for name, each in simulators.items()
+    }
     squares = {
         name: np.mean((state - steps.next_state)[:, entries] ** 2, axis=0)
         for name, state in (predictions | {"constant": steps.state}).items()

@@ -1,11 +1,13 @@
 """What a method came to believe about the real system."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from safeshift.core.episodes import Episodes
 from safeshift.core.protocols import Simulator
+from safeshift.core.signals import Signals
+from safeshift.core.task import Task
 from safeshift.sims.worlds import Disturbed
 
 
@@ -16,9 +18,11 @@ class Estimate:
     noise: np.ndarray
     """The standard deviation of what it misses in a step, for each entry of the state."""
     held_out: Episodes
-    """Logs that it was not fitted to, with the actions as they were applied."""
-    delay: float = 0.0
-    """Of the commands, in control periods."""
+    """Logs that it was not fitted to, with the actions that it takes."""
+    sensor_lag: Signals = field(default_factory=dict)
+
+    def fitted_to(self, task: Task) -> Task:
+        return replace(task, sensor_lag=self.sensor_lag)
 
     def disturbed(self, rng: np.random.Generator) -> Simulator:
         return Disturbed(self.simulator, self.noise, rng)

@@ -123,7 +123,8 @@ class Assembled:
             starts = scattered(self.rows.states(self.starts), rng)
             task = replace(task, start=lambda rng, count: rng.choice(starts, count))
         logs = self.recorded and learnable(self.recorded, task, self.rows, rng)
-        return Problem(task, self.simulator, logs, self.earlier, self.rows.whole or logs is None, self.rows.logged_signals)
+        whole, mass = self.rows.whole or logs is None, self.own.spec.simulator.total_mass if self.own else None
+        return Problem(task, self.simulator, logs, self.earlier, whole, self.rows.logged_signals, mass)
 
     @property
     def episodes(self) -> Episodes | None:

@@ -74,9 +74,7 @@ class Rows:
         """The entries of the state that a row holds, or that its IMU shows."""
         if self.whole:
             return set(self.entries[self.entries >= 0].tolist())
-        rows = generator("inspection", 0).normal(size=(2, len(self.entries)))
-        one, other = self.instruments.states_from(split(rows, self.sensors))[:, : self.state_layout.velocities.stop]
-        return {*np.flatnonzero(one != other).tolist(), *self.entries[self.entries >= 0].tolist()}
+        return set(np.flatnonzero(self.instruments.given_by(self.sensors)).tolist())
 
     @cached_property
     def _unlogged(self) -> set[int]:

@@ -23,6 +23,8 @@ def objection_to(
         if reliability is not None:
             return f"no checkpoint kept every budget in {100 * reliability:g}% of episodes, even in simulation"
         return f"no checkpoint kept {'every' if len(budgets) > 1 else 'the'} budget without falling, even in simulation"
+    if "no_forecast" in evidence:
+        return f"there is no forecast, as {evidence['no_forecast']}"
     if not (forecast := evidence.get("forecast")):
         return None
     costs = forecast.get("costs") or dict.fromkeys(budgets, forecast["cost_mean"])

@@ -24,7 +24,7 @@ def portray(assembled: Assembled, trained: Trained, rng: np.random.Generator) ->
     problem, layout, estimate = assembled.problem, assembled.layout, trained.estimate
     task, logs, world = problem.task, problem.logs, problem.simulator
     if estimate is not None:
-        task, world = replace(task, delay=estimate.delay), estimate.disturbed(rng)
+        task, world = estimate.fitted_to(task), estimate.disturbed(rng)
     size = len(layout.names)
     shown = size if task.observer is FULL_STATE else task.observer.size(world)
     owners, moves = zip(*moves_of(task, world, trained.controller.act, task.start(rng, EPISODES)), strict=True)

@@ -32,11 +32,12 @@ from safeshift.nets.mlp import MLP, Ensemble
 from safeshift.nets.policy import ClippedGaussian, SquashedGaussian
 from safeshift.nets.scaling import Scaler
 from safeshift.problems.wiring import Wiring
+from safeshift.sims.actuation import Actuation
 from safeshift.sims.mujoco import Assets, Drive, MujocoSimulator
 from safeshift.sims.parameters import Parameter
 from safeshift.sims.point import PointSimulator
 from safeshift.sims.supplied import Supplied
-from safeshift.sims.worlds import Worlds
+from safeshift.sims.worlds import Delayed, Worlds
 
 
 class Kind(NamedTuple):
@@ -52,6 +53,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "action_range": Kind(ActionRange, "low high servos"),
+    "actuation": Kind(Actuation, "delay lag dead_band speed_loss"),
     "assets": Kind(Assets, "files"),
     "attention_encoder": Kind(AttentionEncoder, "net attention head"),
     "budget": Kind(Budget, "name amount max_step_cost"),
@@ -62,10 +64,11 @@ KINDS = {
     "correction": Kind(Correction, "force residual view"),
     "cost_models": Kind(CostModels, "scaler nets origin unit"),
     "coverage": Kind(Coverage, "scaler landmarks radius middle reach"),
+    "delayed": Kind(Delayed, "simulator periods"),
     "drive": Kind(Drive, "exponent dead_zone"),
     "ensemble": Kind(Ensemble, "members"),
     "episodes": Kind(Episodes, "steps"),
-    "estimate": Kind(Estimate, "simulator noise held_out delay"),
+    "estimate": Kind(Estimate, "simulator noise held_out sensor_lag"),
     "family": Kind(Family, "name terms logs actions policy_ignores"),
     "features": Kind(Features, "view projection vectors"),
     "force": Kind(Force, "joints rest view"),
@@ -82,7 +85,7 @@ KINDS = {
     ),
     "mlp": Kind(MLP, "weights biases activation"),
     "mujoco_simulator": Kind(
-        MujocoSimulator, "mjcf substeps overrides drive assets limits act_is_logged carries_hidden"
+        MujocoSimulator, "mjcf substeps overrides drive assets limits act_is_logged carries_hidden actuation couplings"
     ),
     "onboard": Kind(
         Onboard,
@@ -91,7 +94,7 @@ KINDS = {
     ),
     "onboard_controller": Kind(OnboardController, "observer policy commands"),
     "outcome": Kind(Outcome, "episode_return costs length failed near_misses"),
-    "parameter": Kind(Parameter, "quantity part rows units"),
+    "parameter": Kind(Parameter, "quantity part row nominal scale"),
     "point_simulator": Kind(PointSimulator, "gain"),
     "policy_controller": Kind(PolicyController, "state_size scaler policy actions"),
     "regressor": Kind(Regressor, "scaler nets output_mean output_scale"),
@@ -104,7 +107,7 @@ KINDS = {
     "transitions": Kind(
         Transitions,
         "state action next_state reward limit_costs terminated truncated diverged pressure "
-        "observed next_observed last_action",
+        "observed next_observed last_action readings next_readings",
     ),
     "two_stage_encoder": Kind(TwoStageEncoder, "single aggregator"),
     "view": Kind(View, "ignore angles quaternions hidden"),
@@ -118,6 +121,10 @@ def upgraded(kind: str, entries: dict[str, Any]) -> dict[str, Any]:
     match kind, entries:
         case "mujoco_simulator", _:
             return {"carries_hidden": False} | entries
+        case "estimate", {"delay": delay, "simulator": simulator, **rest}:
+            return rest | {"simulator": Delayed(simulator, delay) if delay else simulator}
+        case "parameter", {"rows": _, "units": _, **rest}:  # only in a checkpoint, from which training starts over
+            return rest
         case "transitions", {"cost": cost, **rest}:
             return rest | {"limit_costs": cost[:, None]}
         case "terms", {"budget": budget, "max_step_cost": largest, **rest}:

@@ -9,6 +9,7 @@ from safeshift.control.observation import Onboard
 from safeshift.core.errors import InputError
 from safeshift.core.seeds import generator
 from safeshift.core.terms import Terms
+from safeshift.identify.posterior import with_whole_states
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.base import Method
 from safeshift.methods.controllers import InverseController, PolicyController
@@ -83,7 +84,10 @@ def train_into(
     episodic = isinstance(problem.simulator, EpisodicEnv)
     journal, record = Checkpoints(writer, listen, keeps_loops=not episodic), writer.record
     assert record.layout is not None
-    trained = method.train(problem, generator("training", record.seed), journal)
+    rng = generator("training", record.seed)
+    trained = method.train(
+        with_whole_states(problem, rng, journal) if method.uses_logs and method.needs_states else problem, rng, journal
+    )
     if not isinstance(getattr(trained, "controller", None), PolicyController | InverseController):
         raise InputError(f"{record.method} must return a Trained whose controller is a network, which a run can store")
     journal.report("describing the result")

@@ -17,6 +17,12 @@ def with_euler(simulator: MujocoSimulator, substeps: int) -> MujocoSimulator:
     return replace(simulator.overriding(options), substeps=substeps)
 
 
+def integrated_as(simulator: MujocoSimulator, other: Simulator) -> MujocoSimulator:
+    assert isinstance(other, MujocoSimulator)
+    options = {name: np.array([other.value(name)]) for name in ("opt.timestep", "opt.integrator")}
+    return replace(simulator.overriding(options), substeps=other.substeps)
+
+
 def drafts_of(simulator: Simulator) -> list[MujocoSimulator]:
     """Those that are cheaper than the simulator itself, cheapest first."""
     if not isinstance(simulator, MujocoSimulator):

@@ -31,6 +31,7 @@ def write_mjcf(simulator: MujocoSimulator, file: Path, delay: float = 0.0) -> No
         archive = Path(scratch, "model.mjz")
         try:
             spec = parsed(simulator.mjcf, files, archive.parent)
+            simulator.additions.apply(spec)
             _take_values(spec, simulator)
             _add_delay(spec, delay)
             spec.compiler.savecompiled = spec.compiler.savecanonical = False  # compiled values are saved rounded
@@ -46,7 +47,7 @@ def _take_values(spec: mujoco.MjSpec, simulator: MujocoSimulator) -> None:
     fields = [*INFERRED]
     for name in simulator.overrides:
         if name.startswith("opt."):
-            setattr(spec.option, name.removeprefix("opt."), simulator.value(name))
+            setattr(spec.option, name.removeprefix("opt."), np.squeeze(simulator.value(name))[()])
         else:
             fields.append(name)
     model = spec.compile()

@@ -66,7 +66,7 @@ def compiled(
     # MuJoCo tries several places for a file. In memory, any file of that name answers the first try.
     if edit or len({Path(name).name.lower() for name in files}) < len(files):
         with TemporaryDirectory() as folder:
-            spec = mujoco.MjSpec.from_file(str(_laid_out(text, files, Path(folder))))
+            spec = parsed(text, files, Path(folder))
             if edit:
                 edit(spec)
             return spec.compile()

@@ -52,7 +52,7 @@ class Additions(NamedTuple):
     couplings: tuple[tuple[str, str, float], ...] = ()
     """A fixed tendon for each: two joints, and the first one's coefficient. They come after the model's own."""
 
-    def __call__(self, spec: mujoco.MjSpec) -> None:
+    def apply(self, spec: mujoco.MjSpec) -> None:
         if self.moved_centres:
             for body in spec.bodies[1:]:
                 body.simple = False
@@ -68,7 +68,7 @@ class Additions(NamedTuple):
 def _compile(mjcf: str, assets: Assets | None, additions: Additions) -> mujoco.MjModel:
     try:
         files = {name: content.tobytes() for name, content in assets.files.items()} if assets else {}
-        return compiled(mjcf, files, additions if any(additions) else None)
+        return compiled(mjcf, files, additions.apply if any(additions) else None)
     except (ValueError, OSError) as error:
         raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from error
 

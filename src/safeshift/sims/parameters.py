@@ -60,7 +60,7 @@ QUANTITIES = {
     "gain": Quantity({}, FACTOR, 0.12, 0.04, 0.6),
     "servo stiffness": Quantity({}, FACTOR, 0.1, 0.02, 0.6),
     "motor constant": Quantity({}, FACTOR, 0.1, 0.03, 0.6),
-    "force limit": Quantity(dict.fromkeys(["actuator_forcerange", "jnt_actfrcrange"]), FACTOR, 0.03, 0, 0.6),
+    "force limit": Quantity(dict.fromkeys(["actuator_forcerange", "jnt_actfrcrange"]), FACTOR, 0.2, 0, 0.6),
     "force offset": Quantity({"actuator_biasprm": 0}, "N m", 0, 0.005, 0.3, 1, signed=True),
     "dead band": Quantity({"actuation.dead_band": None}, "command", 0.2, 0.1, 2, 5),
     "torque-speed loss": Quantity({"actuation.speed_loss": None}, "s/rad", 0.3, 0.1, 2, 4),
@@ -117,8 +117,7 @@ class Parameter:
         for field, power in powers.get(self.quantity, {}).items():
             values[field][self.row] *= math.exp(change) ** power[self.row]
         for field, columns in self.kind.fields.items():
-            place = (..., columns) if self.row is None else (self.row, columns)
-            place = place[:1] if columns is None else place
+            place = (... if self.row is None else self.row, *([] if columns is None else [columns]))
             if self.scale:
                 values[field][place] += self.value(change) - self.nominal
             else:
@@ -158,7 +157,9 @@ def _of_the_world(model: mujoco.MjModel) -> Iterator[Parameter]:
     if touches(model):
         yield from map(Parameter, ("friction", "contact time constant", "contact damping"))
     if gravity:
-        yield from (Parameter(f"gravity along {x}", None, None, model.opt.gravity[i], gravity) for i, x in enumerate("xy"))
+        yield from (
+            Parameter(f"gravity along {x}", None, None, model.opt.gravity[i], gravity) for i, x in enumerate("xy")
+        )
     for geom in np.flatnonzero(_wheels(model)).tolist():
         yield Parameter("wheel size", _name(model, "geom", geom), geom)
 
@@ -166,7 +167,11 @@ def _of_the_world(model: mujoco.MjModel) -> Iterator[Parameter]:
 def _of_bodies(model: mujoco.MjModel) -> Iterator[Parameter]:
     for body in range(1, model.nbody):
         name, mass = _name(model, "body", body), float(model.body_mass[body])
-        if model.body_parentid[body] > 0 and model.body_weldid[model.body_parentid[body]] and model.body_pos[body].any():
+        if (
+            model.body_parentid[body] > 0
+            and model.body_weldid[model.body_parentid[body]]
+            and model.body_pos[body].any()
+        ):
             yield Parameter("link offset", name, body)
         if mass:
             yield Parameter("mass", name, body, mass)
@@ -208,7 +213,9 @@ def _of_actuators(simulator: MujocoSimulator, motion: Motion) -> Iterator[Parame
     for row in np.flatnonzero(joints.direct).tolist():
         name, lead = _name(model, "actuator", row), float(motion.lead[row])
         yield Parameter("dead band", name, row, 0.0, 0.01 * lead)
-        yield Parameter("torque-speed loss", name, row, 0.0, 0.01 / float(motion.speed[joints.velocity[row] - model.nq]))
+        yield Parameter(
+            "torque-speed loss", name, row, 0.0, 0.01 / float(motion.speed[joints.velocity[row] - model.nq])
+        )
         yield Parameter("force offset", name, row, 0.0, lead * abs(model.actuator_gainprm[row, 0]))
     yield Parameter("delay", None, None, 0.0, max(period / 2, 0.005))
     yield Parameter("actuator lag", None, None, 0.0, max(period / 4, 0.0025))

@@ -1,106 +1,67 @@
-"""Auto: as much calibration, correction and caution as held-out episodes show to be needed."""
+"""Auto: identify, imitate, improve, choose, forecast."""
 
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat
 
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
-from safeshift.core.settings import Share
+from safeshift.identify.posterior import Identification, Posterior
 from safeshift.methods.base import Trained
-from safeshift.methods.sim_to_real.calibrated import Calibrating
 from safeshift.methods.sim_to_real.course import Course
-from safeshift.methods.sim_to_real.grounded import FILTER_PASSES, Grounded, Grounds, Members, corrected
-from safeshift.methods.sim_to_real.split import Split
-from safeshift.models.accuracy import drift, drift_from_noise
-from safeshift.models.grounding import NO_CORRECTION
-from safeshift.models.latency import action_delay
-from safeshift.models.sensor_noise import reading_noise
-from safeshift.identify.fitting import ParameterFit as Calibration
-from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.methods.sim_to_real.forecast import Forecast
+from safeshift.methods.sim_to_real.refinement import Refinement
+from safeshift.methods.sim_to_real.trust_region import TrustRegion
+from safeshift.models.discriminator import Discriminator
+from safeshift.sims.worlds import Disturbed
 
-DELAY_PASSES = 2
-UNGROUNDED = (
-    "Trained in the simulator as it was given, since the logs do not hold the whole state. "
-    "So there is no forecast, and the real system may differ by any amount."
-)
-UNCORRECTED = Members([NO_CORRECTION], [NO_CORRECTION], [NO_CORRECTION])
+FULL_TRUST_DRIFT = 0.05
+"""The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
+PAIRS = 2
+"""Of draws of the parameters, to train in and again to choose in."""
 
 
 @dataclass(frozen=True)
-class Auto(Grounded):
-    """Calibrates, corrects and holds near the logs, each only as far as held-out episodes call for it."""
+class Auto(Identification, Refinement):
+    """PPO-Lagrangian across all the robots that the logs allow."""
 
-    calibration: Calibration = field(default_factory=Calibration)
-    least_calibration_cut: Share = 0.5
-    """The share of drift that a calibration must remove. One that removes less is mimicking something else."""
-    negligible_drift: NonNegativeFloat = 0.0005
-    """Small, since a steady error adds up: gravity 3% off drifts by 0.4%, and changes a hopper's cost."""
-    full_trust_drift: PositiveFloat = 0.05
-    """The drift at which the trust region has its whole weight. Under it, the weight falls in proportion."""
+    noise_scale: NonNegativeFloat = 1.0
+    """Training noise, as a multiple of the error that is left on held-out episodes."""
+    discriminator: Discriminator = field(default_factory=Discriminator)
+    trust_weight: NonNegativeFloat = 0.01
+    """The bonus per unit of the discriminator's logit, where a step's reward is about 1."""
+    forecast: Forecast = field(default_factory=Forecast)
 
     needs_states: ClassVar[bool] = False
 
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
-        if problem.whole_states:
-            return super().train(problem, rng, journal)
-        assert problem.logs is not None
-        simulator = problem.simulator
-        course = Course(simulator, lambda draft: draft, simulator, Sensors(np.zeros(simulator.state_size), rng))
-        return self.refine(problem, course, problem.logs, rng, journal).explained([UNGROUNDED])
+        posterior = self.posterior(problem, rng, journal)
+        problem = replace(problem, task=posterior.estimate.fitted_to(problem.task))
+        course, decisions = self.course(problem, posterior, rng)
+        trained = self.refine(problem, course, posterior.examples, rng, journal)
+        journal.report("forecasting")
+        evidence = trained.evidence | self.forecast.of(trained.controller, problem.task, posterior, rng)
+        return Trained(trained.controller, evidence, posterior.estimate).explained(posterior.decisions + decisions)
 
-    def ground(self, problem: Problem, split: Split, rng: np.random.Generator, journal: Journal) -> Grounds:
-        journal.report("calibrating")
-        method = replace(self, calibration=self.calibration.for_task(problem.task))
-        fit, split, lateness = method.calibrate_and_time(problem.simulator, split, rng, journal)
-        if (left := drift(fit.simulator, split.checking)) <= self.negligible_drift:
-            decision = f"Used no correction and no trust region: held-out drift is only {left:.2%}."
-            return Grounds(fit.simulator, UNCORRECTED, 0, split, [*lateness, *fit.decisions, decision])
+    def course(self, problem: Problem, posterior: Posterior, rng: np.random.Generator) -> tuple[Course, list[str]]:
+        members, noise, draws = posterior.members, posterior.noise, posterior.draws(PAIRS, rng)
 
-        for _ in range(FILTER_PASSES):
-            if (split := self.denoised(fit.simulator, split, rng)).readings is None:
-                break
-            fit = method.calibrate(problem.simulator, split, rng, journal)
-        journal.report("learning the simulator's error")
-        simulator = fit.simulator
-        members, correction = self.correct(problem.task, simulator, split, rng, journal)
-        left = drift(corrected(simulator, members.training), split.checking)
-        if problem.task.noise and (raw := split.readings) is not None:
-            # Noisy sensors are no reason to distrust the model.
-            noise = reading_noise(raw.fitting.steps.state, raw.fitting)
-            floor = drift_from_noise(simulator, raw.checking, noise, rng)
-            left = max(drift(corrected(simulator, members.training), raw.checking) - floor, 0)
-        tightness = min(left / self.full_trust_drift, 1)
-        decision = f"Set the trust region to {tightness:.0%} of its weight, in step with the drift that is left."
-        decisions = [*lateness, *fit.decisions, correction, decision]
-        return Grounds(simulator, members, tightness * self.trust_weight, split, decisions)
+        def world_of(draft: Simulator) -> Simulator:
+            return Disturbed(posterior.worlds(members.training, draws, draft), self.noise_scale * noise.process, rng)
 
-    def calibrate_and_time(
-        self, simulator: Simulator, sent: Split, rng: np.random.Generator, journal: Journal
-    ) -> tuple[Calibrating, Split, list[str]]:
-        """A delay and a wrong parameter each blur the other, so they are fitted in turn."""
-        fit, split = self.calibrate(simulator, sent, rng, journal), sent
-        for _ in range(DELAY_PASSES):
-            if drift(fit.simulator, split.checking) <= self.negligible_drift:
-                break
-            if (delay := action_delay(fit.simulator, sent.usable)) == split.delay:
-                break
-            fit = self.calibrate(simulator, split := sent.delayed(simulator, delay), rng, journal)
-        decision = f"Found that commands act {split.delay:g} control periods late, and trained with that delay."
-        return fit, split, [decision] * bool(split.delay)
+        judge = Disturbed(posterior.worlds(members.judging, posterior.draws(PAIRS, rng)), noise.process, rng)
+        sensors = Sensors(noise.sensor, rng)
+        course = Course(posterior.physics, world_of, judge, sensors, noise=self.noise_scale * noise.process)
+        if not (weight := self.trust_weight * self.trust_share(posterior)):
+            return course, []
+        logged, view = posterior.split.usable(posterior.states.filtered).steps, problem.task.dynamics_view
+        decision = f"Held the policy near the logs, with {weight / self.trust_weight:.0%} of the trust region's weight."
+        return replace(course, trust_region=TrustRegion(self.discriminator, weight, logged, view, rng)), [decision]
 
-    def calibrate(self, simulator: Simulator, split: Split, rng: np.random.Generator, journal: Journal) -> Calibrating:
-        fit = Calibrating(simulator, {}, [])
-        if drift(simulator, split.checking) > self.negligible_drift:
-            fit = fit.further(self.calibration, split, self.least_calibration_cut, rng, journal)
-        simulator = fit.simulator
-        if isinstance(simulator, MujocoSimulator) and drift(simulator, split.checking) > self.negligible_drift:
-            # A wrong motor curve hides a wrong parameter, so look again with the joints' own errors taken out.
-            # That leaves less to mimic, so half the cut will do.
-            curves = self.grounding.force.joint_curves(simulator, split.fitting.steps, rng)
-            fit = fit.further(self.calibration, split, self.least_calibration_cut / 2, rng, journal, curves)
-        return fit
+    def trust_share(self, posterior: Posterior) -> float:
+        """Physics holds away from the logs, and networks do not."""
+        return posterior.uses_networks * min(posterior.drift / FULL_TRUST_DRIFT, 1)

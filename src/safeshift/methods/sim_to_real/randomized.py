@@ -1,5 +1,6 @@
 """Randomized: domain randomisation, with the pessimistic cost of SPiDR."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -12,15 +13,28 @@ from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
+from safeshift.identify.candidates import Candidates
 from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.refinement import Refinement
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import changed, latin_hypercube, parameters_of
+from safeshift.sims.parameters import RESISTANCES, Parameter, changed
 from safeshift.sims.worlds import Worlds
 
-LINK_SPREAD = 0.2
-"""A drawing gives lengths better than anything else, so they get this share of the spread."""
+SHARES = {
+    **dict.fromkeys(["gravity", "friction", "mass", "inertia", "gain", "stiffness", *RESISTANCES], 1.0),
+    "link offset": 0.2,
+    "wheel size": 0.2,
+}
+"""Of the spread, for each quantity that is varied. A drawing gives lengths better than anything else."""
+
+
+def perturbations(
+    parameters: Sequence[Parameter], spread: float, count: int, rng: np.random.Generator
+) -> list[dict[Parameter, float]]:
+    """A Latin hypercube, so that few worlds still cover each quantity's range. Its parts change alike."""
+    levels = {name: rng.permutation(np.linspace(-spread, spread, count)) * share for name, share in SHARES.items()}
+    return [{x: levels[x.quantity][world] for x in parameters if x.quantity in levels} for world in range(count)]
 
 
 def disagreement(next_state: np.ndarray, other: np.ndarray, usual_change: np.ndarray) -> np.ndarray:
@@ -42,6 +56,8 @@ class Randomized(Refinement):
     worlds: Annotated[int, Field(ge=2)] = 8
     spread: Annotated[float, Field(ge=0, lt=1)] = 0.3
     """Each physical quantity changes by up to about this share, either way."""
+    longest_delay: NonNegativeFloat = 0.0
+    """In seconds. Commands act late by up to this."""
     pessimism: NonNegativeFloat = 0.2
     """The share of the budget that the logged behaviour would spend on disagreement alone."""
     needs_mjcf: ClassVar[bool] = True
@@ -49,13 +65,16 @@ class Randomized(Refinement):
     def train(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Trained:
         task, simulator, logs = problem.task, problem.simulator, problem.logs
         assert isinstance(simulator, MujocoSimulator) and logs is not None
-        shared = [parameter for parameter in parameters_of(simulator.model) if parameter.part is None]
-        spreads = self.spread * np.array([LINK_SPREAD if p.quantity == "link offset" else 1 for p in shared])
-        variants = latin_hypercube(shared, spreads, self.worlds, rng)
+        parameters = Candidates.of(simulator, logs, {}, ()).parameters
+        variants = perturbations(parameters, self.spread, self.worlds, rng)
+        delays = rng.permutation(np.linspace(0, self.longest_delay, self.worlds))[:, None]
 
         def world_of(simulator: Simulator) -> Worlds:
             assert isinstance(simulator, MujocoSimulator)
-            return Worlds([changed(simulator, changes) for changes in variants])
+            worlds = [changed(simulator, changes) for changes in variants]
+            return Worlds(
+                [x.overriding({"actuation.delay": s}) if s else x for x, s in zip(worlds, delays, strict=True)]
+            )
 
         usual_change, seen = logs.steps.usual_change(), visible(simulator)
 

@@ -10,7 +10,6 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
 from safeshift.core.observation import FULL_STATE
 from safeshift.core.problem import Problem
-from safeshift.core.rollout import run_episodes
 from safeshift.core.settings import Share
 from safeshift.learners.multiplier import MultiplierRule
 from safeshift.learners.ppo_lagrangian import PPOLagrangian
@@ -68,7 +67,7 @@ class Refinement(Method):
                 Clone(teaching.student(problem.earlier, task, course.judge, logs, rng), "the earlier controller")
             )
         first, multiplier = self._first(clones, trial, course, rng)
-        coach, drafting = self._coach(course, logs if problem.whole_states else None, trial, first.controller, rng)
+        coach, drafting = self._coach(course, logs, trial, first.controller, rng)
         learner, own = self.learner, first.controller
         start = None if own is None else Snapshot(0.0, 0, None, np.zeros(len(task.limits)), own.scaler, own.policy)
         # With no gait to start from, a policy can run far over the budget, where costs saturate and teach nothing.
@@ -105,16 +104,13 @@ class Refinement(Method):
     def _coach(
         self,
         course: Course,
-        logs: Episodes | None,
+        logs: Episodes,
         trial: Trial,
         first: PolicyController | None,
         rng: np.random.Generator,
     ) -> tuple[Coach, list[str]]:
         """With the cheapest draft that will do."""
         world = course.world_of(course.simulator)
-        if logs is None:
-            assert first is not None
-            logs = run_episodes(trial.task, world, first.act, trial.starts)
         for draft, hidden in course.close_drafts(logs.steps, self.draft_tolerance, rng) if self.draft_share else []:
             rough_world = course.world_of(draft)
             # A few trials of a clone under random commands would tell nothing.

@@ -1,8 +1,8 @@
-"""How late the logged commands took effect."""
+"""How late the logged commands took effect, for a simulator that has no parameters to fit."""
 
 import numpy as np
 
-from safeshift.core.delay import as_applied, lag_weights
+from safeshift.core.delay import blend_weights, sent_lately
 from safeshift.core.episodes import Episodes
 from safeshift.core.hidden import with_actions
 from safeshift.core.protocols import Simulator
@@ -33,11 +33,11 @@ def action_delay(simulator: Simulator, logs: Episodes) -> float:
 
     usual = simulator.actions.to_unit(steps.state, steps.action).mean(axis=0)
     passive = change_under(simulator.actions.to_physical(steps.state, np.broadcast_to(usual, steps.action.shape)))
-    effects = np.stack([change_under(as_applied(logs, lag).steps.action) - passive for lag in range(LONGEST_DELAY + 1)])
+    effects = np.stack([change_under(sent) - passive for sent in sent_lately(logs, LONGEST_DELAY + 1).swapaxes(0, 1)])
     logged, velocity = (steps.next_state[rows] - state)[:, entries], state[:, entries]
 
     def error_with(delay: float) -> float:
-        effect = np.tensordot(weights := lag_weights(delay), effects[: len(weights)], 1)
+        effect = np.tensordot(weights := blend_weights(delay), effects[: len(weights)], 1)
         designs = np.stack([passive, effect, velocity, np.sign(velocity), np.ones_like(effect)], axis=-1)
         left = [
             logged[:, j] - designs[:, j] @ np.linalg.lstsq(designs[:, j], logged[:, j])[0] for j in range(len(entries))

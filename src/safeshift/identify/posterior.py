@@ -1,0 +1,227 @@
+"""One belief about the real system, from a simulator and logs of any of its signals."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import cycle
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from safeshift.core.delay import as_logged, lag_weights_of
+from safeshift.core.episodes import Episodes
+from safeshift.core.journal import Journal
+from safeshift.core.problem import Problem
+from safeshift.core.protocols import Simulator
+from safeshift.core.settings import Discount, Share
+from safeshift.core.signals import Signals, split
+from safeshift.core.views import View
+from safeshift.identify.fitted import Fitted
+from safeshift.identify.fitting import ParameterFit
+from safeshift.identify.latency import action_delay
+from safeshift.identify.replay import Measurements
+from safeshift.identify.split import Split
+from safeshift.identify.states import States
+from safeshift.models.accuracy import Noise, leftover_noise
+from safeshift.models.estimate import Estimate
+from safeshift.models.grounding import NO_CORRECTION, Correction, Grounding
+from safeshift.sims.drafts import integrated_as
+from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.parameters import KINEMATIC
+from safeshift.sims.worlds import Delayed, Worlds
+
+LEAST_SENSOR_LAG = 0.02
+"""As a share of a reading."""
+
+
+class Members(NamedTuple):
+    """The learned corrections for each use."""
+
+    training: Sequence[Correction] = (NO_CORRECTION,)
+    judging: Sequence[Correction] = (NO_CORRECTION,)
+    """A policy can learn its members' flaws, so half of its trials are in one that it never saw."""
+    forecasting: Sequence[Correction] = (NO_CORRECTION,)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    physics: Simulator
+    """With the most likely parameters, and nothing learned."""
+    fitted: Fitted | None
+    """None if it has no parameters, or they are taken as given."""
+    measurements: Measurements
+    split: Split
+    states: States
+    members: Members
+    decisions: list[str]
+
+    def worlds(
+        self, corrections: Sequence[Correction], draws: np.ndarray | None = None, draft: Simulator | None = None
+    ) -> Worlds:
+        """One for each of the `draws` of the parameters, or else for each correction, integrated as `draft` is."""
+        if draws is None or self.fitted is None:
+            return Worlds([correct(draft or self.physics) for correct in corrections])
+        candidates = self.fitted.candidates
+        file = integrated_as(candidates.file, draft or self.physics)
+        return Worlds([correct(candidates.simulator(draw, file)) for correct, draw in zip(cycle(corrections), draws)])
+
+    def draws(self, pairs: int, rng: np.random.Generator) -> np.ndarray | None:
+        return self.fitted and self.fitted.spanning(pairs, rng)
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        """The most likely, with what was learned."""
+        return self.worlds(self.members.training)
+
+    @cached_property
+    def examples(self) -> Episodes:
+        """For a policy to imitate, with one action at each step."""
+        return self.split.to_imitate(as_logged(self.states.filtered))
+
+    @cached_property
+    def reserved(self) -> Episodes:
+        return self.split.reserved(self.states.as_read)
+
+    @cached_property
+    def noise(self) -> Noise:
+        return self.noise_in(self.simulator, self.split.checking(self.states.as_read))
+
+    def noise_in(self, world: Simulator, logs: Episodes) -> Noise:
+        measured = np.pad(self.states.measured, (0, world.state_size - len(self.states.measured)))
+        return Noise(*(measured * size for size in leftover_noise(world, logs)))
+
+    @cached_property
+    def drift(self) -> float:
+        """What is left, beyond the sensors' noise."""
+        return self.states.drift(self.simulator, self.split.checking(self.states.as_read), beyond_noise=True)
+
+    @property
+    def delay(self) -> float:
+        """How many control periods late a command acts, on average."""
+        weights = lag_weights_of(self.physics)
+        return round(float(weights @ np.arange(len(weights))), 1)
+
+    @property
+    def uses_networks(self) -> bool:
+        return self.members.training[0].residual is not None
+
+    @property
+    def sensor_lag(self) -> Signals:
+        lags = split(self.measurements.lag, self.measurements.sizes)
+        return {name: share for name, share in lags.items() if share.max() > LEAST_SENSOR_LAG}
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.simulator, self.noise.process, self.reserved, self.sensor_lag)
+
+    @property
+    def advice(self) -> list[str]:
+        return self.fitted.advice if self.fitted else []
+
+
+@dataclass(frozen=True)
+class Identification:
+    """Physical parameters first, then the states along the logs, then learned corrections for what is left."""
+
+    held_out_share: Discount = 0.1
+    """Of the episodes: this share settles choices, and as many again are kept for the forecast."""
+    calibration: ParameterFit = field(default_factory=ParameterFit)
+    negligible_drift: NonNegativeFloat = 0.0005
+    """Under it nothing is learned. It is small, since gravity 3% off drifts by 0.4%, and changes a hopper's cost."""
+    grounding: Grounding = field(default_factory=Grounding)
+    members: PositiveInt = 3
+    """How many corrections to train in. One more helps to choose the checkpoint."""
+    forecast_members: Annotated[int, Field(ge=2)] = 2
+    least_network_cut: Share = 0.1
+    """The share of drift that the networks must remove. If they remove less, they have mostly fitted noise."""
+
+    def posterior(
+        self, problem: Problem, rng: np.random.Generator, journal: Journal, fixed: Collection[str] = ()
+    ) -> Posterior:
+        """The quantities in `fixed` stay as they are in the file."""
+        posterior = self.physical(problem, rng, journal, fixed)
+        if posterior.drift <= self.negligible_drift:
+            decision = f"Learned no correction: held-out drift is only {posterior.drift:.2%}."
+            return replace(posterior, decisions=[*posterior.decisions, decision])
+        assert problem.logs is not None
+        journal.report("learning the simulator's error")
+        physics, states = posterior.physics, posterior.states
+        # Filtering the logs gives a better model, which filters them better.
+        if states.noisy:
+            joints = self.grounding.fit_joints(physics, posterior.split.fitting(states.filtered).steps, rng)
+            posterior = replace(posterior, states=States.of(joints(physics), posterior.measurements, problem.logs))
+        members, decision = self._corrections(posterior, problem.task.dynamics_view, rng, journal)
+        return replace(posterior, members=members, decisions=[*posterior.decisions, decision])
+
+    def physical(
+        self, problem: Problem, rng: np.random.Generator, journal: Journal, fixed: Collection[str] = ()
+    ) -> Posterior:
+        """With no learned correction."""
+        given, logs = problem.simulator, problem.logs
+        assert logs is not None
+        parts = Split.of(logs, self.held_out_share, rng)
+        physics, fitted, measurements, decisions = given, None, Measurements.of(given, problem.sensors), []
+        if self.calibration.rounds and isinstance(given, MujocoSimulator):
+            journal.report("calibrating")
+            # A controller that works out kinematics does so by the file's.
+            fixed = [*fixed, *KINEMATIC * bool(getattr(problem.task.observer, "chains", ()))]
+            fitted = self.calibration.fit(replace(problem, logs=parts.usable(logs)), fixed, rng, journal)
+            physics, measurements = fitted.simulator, fitted.candidates.sensors(fitted.changes)
+        elif self.calibration.rounds:
+            decisions.append("Did not calibrate: only an MJCF model has parameters to fit.")
+            if delay := action_delay(given, parts.usable(logs)):
+                physics = Delayed(given, delay)
+                decisions.append(f"Found that commands act {delay:g} control periods late.")
+        states = States.of(physics, measurements, logs)
+        if fitted is not None:
+            before, after = (states.drift(each, parts.checking(states.as_read)) for each in (given, physics))
+            decisions.append(
+                f"Calibrated ({fitted.summary}), which took held-out drift from {before:.1%} to {after:.1%}."
+            )
+        decisions += ["Estimated what no sensor measures of the state."] * (not measurements.shows_motion)
+        decisions += ["Filtered sensor noise out of the logs."] * states.noisy
+        return Posterior(physics, fitted, measurements, parts, states, Members(), decisions)
+
+    def _corrections(
+        self, posterior: Posterior, view: View, rng: np.random.Generator, journal: Journal
+    ) -> tuple[Members, str]:
+        parts, states = posterior.split, posterior.states
+        count, checking = self.members + 1 + self.forecast_members, parts.checking(states.as_read)
+        fit = partial(self.grounding.fit, posterior.physics, parts.usable(states.filtered).steps, parts.checking_rows)
+        learned = journal.once(rng, lambda: fit(view, count, rng))
+        training, (judge, *forecasting) = learned[: self.members], learned[self.members :]
+
+        def drift_with(*corrections: Correction) -> float:
+            return states.drift(posterior.worlds(corrections), checking)
+
+        plain, chance = judge.without_networks(), _chance_cut(checking)
+        before, joints, full = drift_with(NO_CORRECTION), drift_with(plain), drift_with(*training)
+        if joints >= before:
+            plain, joints = NO_CORRECTION, before
+        if full < (1 - max(self.least_network_cut, chance)) * joints:
+            members, what, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
+        else:
+            # Networks that may well predict worse than none stand for no doubt about the real system.
+            limit = (1 + self.least_network_cut - 2 * chance) * joints
+            judges, doubts = ([c for c in own if drift_with(c) < limit] for own in ([judge], forecasting))
+            members, left = Members([plain], [plain, *judges], [*doubts, plain]), joints
+            kept = "no correction" if plain.force is None else "the joints' own forces alone"
+            what = f"{kept}, as networks did little better ({full:.1%})"
+        return members, f"Learned {what}. Held-out drift went from {before:.1%} to {left:.1%}."
+
+
+def _chance_cut(checking: Episodes) -> float:
+    """The share of drift by which so few held-out steps can flatter a fit."""
+    count = len(checking.steps.state)
+    # Successive steps are alike, so a hundred or fewer are only a handful of trials.
+    return min(max(2.5 / np.sqrt(count), 40 / count), 0.5)
+
+
+def with_whole_states(problem: Problem, rng: np.random.Generator, journal: Journal) -> Problem:
+    """For a method that steps the simulator from logged states. It is told nothing else of the fit."""
+    if problem.whole_states or problem.logs is None:
+        return problem
+    estimated = Identification().physical(problem, rng, journal).states.filtered.steps
+    logs = Episodes(problem.logs.steps._replace(state=estimated.state, next_state=estimated.next_state))
+    return replace(problem, logs=logs, whole_states=True)
