@@ -86,6 +86,29 @@ def mixed(simulator: MujocoSimulator, level: float) -> MujocoSimulator:
     return actuator(gravity(simulator, 1 + 0.3 * strength), 1 + 0.6 * strength)
 
 
+def payload(simulator: MujocoSimulator, level: float) -> MujocoSimulator:
+    """Scales the mass and inertia of the trunk, which is the first body."""
+    model = simulator.model
+    factor = np.where(np.arange(model.nbody) == 1, level, 1)
+    return simulator.overriding(
+        {"body_mass": model.body_mass * factor, "body_inertia": model.body_inertia * factor[:, None]}
+    )
+
+
+def servo(simulator: MujocoSimulator, level: float) -> MujocoSimulator:
+    """Scales every servo's stiffness."""
+    gain, bias = simulator.model.actuator_gainprm.copy(), simulator.model.actuator_biasprm.copy()
+    gain[:, 0], bias[:, 1] = level * gain[:, 0], level * bias[:, 1]
+    return simulator.overriding({"actuator_gainprm": gain, "actuator_biasprm": bias})
+
+
+def optimistic(simulator: MujocoSimulator, level: float) -> MujocoSimulator:
+    """At level 2: a trunk 30% lighter, servos 30% stiffer, 50% more grip, and half the armature."""
+    strength = _strength("optimistic", level)
+    simulator = simulator.overriding({"dof_armature": simulator.model.dof_armature / level})
+    return friction(servo(payload(simulator, 0.7**strength), 1.3**strength), 1.5**strength)
+
+
 def stretch(simulator: PointSimulator, level: float) -> PointSimulator:
     """Scales each step in y."""
     return PointSimulator(simulator.gain * [1, level])
@@ -108,4 +131,5 @@ STRUCTURAL_GAPS: dict[str, Gap] = {
     "mixed": mixed,
 }
 MUJOCO_GAPS = PARAMETER_GAPS | STRUCTURAL_GAPS
+LEGGED_GAPS = PARAMETER_GAPS | {"payload": payload, "servo": servo, "optimistic": optimistic}
 POINT_GAPS: dict[str, Gap] = {"stretch": stretch}

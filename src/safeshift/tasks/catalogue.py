@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from safeshift.core.episodes import Episodes
-from safeshift.core.errors import lookup, require_at_least, require_positive
+from safeshift.core.errors import InputError, lookup, require_at_least, require_positive
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
 from safeshift.core.task import Task
 from safeshift.problems.rows import Rows
-from safeshift.sims.gaps import MUJOCO_GAPS, PARAMETER_GAPS, POINT_GAPS, Gap
+from safeshift.sims.gaps import LEGGED_GAPS, MUJOCO_GAPS, POINT_GAPS, Gap
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.tasks import robots, toy
@@ -35,13 +35,13 @@ class Benchmark:
     reads: tuple[str, ...] = ()
     """The controller's sensors. With none, it reads the state."""
     logged: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of the signals in its logs. With none, those hold the state."""
     record: Callable[[Task, Simulator, int, int], Episodes] = record_logs
 
     def rows(self, simulator: Simulator) -> Rows:
-        """The logs hold the state, what else was `logged`, and the commands."""
         layout = layout_of(simulator)
         return Rows(
-            simulator, layout, {**layout.groups, **self.logged}, {each.name: each.size for each in self.task().commands}
+            simulator, layout, self.logged or layout.groups, {each.name: each.size for each in self.task().commands}
         )
 
     def logs(self, task: Task, episodes: int = 100, seed: int = 0) -> Episodes:
@@ -66,6 +66,8 @@ class Benchmark:
     def sensors(self, level: float, rng: np.random.Generator) -> Sensors:
         """Those of the real system. At level 0 they are exact."""
         require_at_least("sensor noise", level, 0)
+        if level and self.logged:
+            raise InputError("sensor noise is for tasks that read the state; this one's sensors have their own")
         simulator = self.simulator({})
         noise = np.full(simulator.state_size, POSITION_NOISE)
         if isinstance(simulator, MujocoSimulator):
@@ -81,11 +83,11 @@ BENCHMARKS = {
     "cheetah-velocity": Benchmark(robots.cheetah_velocity, MUJOCO_GAPS, behaviour_steps=800_000, oracle_return=2898),
     "quadruped": Benchmark(
         quadruped.quadruped,
-        PARAMETER_GAPS,
+        LEGGED_GAPS,
         0,
         oracle_return=280,
         reads=quadruped.READS,
-        logged={"actuator_force": 12},
+        logged=quadruped.LOGGED,
         record=quadruped.record_trot,
     ),
     "toy": Benchmark(toy.toy, POINT_GAPS, behaviour_steps=400_000, oracle_return=19.8, default_gaps={"stretch": 2}),

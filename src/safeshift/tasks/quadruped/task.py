@@ -8,9 +8,9 @@ from safeshift.core.commands import Command
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.limits import Threshold
 from safeshift.core.protocols import Simulator
-from safeshift.core.rollout import Rollout
+from safeshift.core.rollout import Rollout, Situation
 from safeshift.core.seeds import generator
-from safeshift.core.signals import with_noise
+from safeshift.core.signals import split, with_noise
 from safeshift.core.task import Task
 from safeshift.core.views import View
 from safeshift.sims.mujoco import MujocoSimulator
@@ -18,9 +18,11 @@ from safeshift.tasks.quadruped import rules
 from safeshift.tasks.quadruped.rules import READS
 from safeshift.tasks.quadruped.trot import Trot
 
-__all__ = ["READS", "quadruped", "record_trot"]
+__all__ = ["LOGGED", "READS", "quadruped", "record_trot"]
 
 SUBSTEPS = 3
+LOGGED = {"joint_pos": 12, "joint_vel": 12, "orientation": 4, "gyro": 3, "actuator_force": 12}
+JOINTS = slice(7, 19)
 ANYWHERE = View(ignore=(0, 1), quaternions=(3,))
 
 
@@ -43,19 +45,20 @@ def quadruped() -> tuple[Task, MujocoSimulator]:
 
 
 def record_trot(task: Task, system: Simulator, episodes: int = 100, seed: int = 0) -> Episodes:
-    """Each row holds the state, as from motion capture, then the motors' torques and the command."""
+    """Each row holds what its own sensors read, and then the command. Nothing tells where it is, or how fast."""
     rng = generator("logs", seed)
     rollout, trot, steps = Rollout(task, system, rng), Trot(rng), []
     now = rollout.begin(task.start(rng, episodes))
-    torque = np.zeros_like(now.last_action)
+
+    def row(now: Situation, action: np.ndarray) -> np.ndarray:
+        readings = with_noise(system.read(LOGGED, now.state, action), task.noise, rng)
+        return np.hstack([*(readings[name] for name in LOGGED), now.commands])
+
+    before = row(now, now.state[:, JOINTS])
     for _ in range(task.horizon):
-        readings = with_noise(system.read(READS, now.state, np.zeros_like(now.last_action)), task.noise, rng)
-        action = trot.act({**readings, "velocity": now.commands}).clip(system.actions.low, system.actions.high)
-        step, following, judged = rollout.advance(now, action)
-        before, torque = np.hstack([now.state, torque, now.commands]), judged["actuator_force"]
-        rows = before, action, np.hstack([following.state, torque, following.commands])
-        steps.append(Transitions(*rows, *step[3:8]))
-        now = following
+        action = trot.act(split(before, {**LOGGED, "velocity": 3})).clip(system.actions.low, system.actions.high)
+        step, now, _ = rollout.advance(now, action)
+        steps.append(Transitions(before, action, before := row(now, action), *step[3:8]))
     # The trot keeps one batch, so robots that have fallen are only dropped here.
     ended = np.array([step.ended for step in steps])
     order = np.arange(ended.size).reshape(ended.shape).T[(np.cumsum(ended, axis=0) == ended).T]
