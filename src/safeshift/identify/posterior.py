@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import cycle
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -31,6 +30,8 @@ from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.sims.parameters import KINEMATIC
 from safeshift.sims.worlds import Delayed, Worlds
 
+LEAST_JOINTS_CUT = 0.03
+"""The share of drift that the joints' own forces must remove."""
 LEAST_SENSOR_LAG = 0.02
 """As a share of a reading."""
 
@@ -59,12 +60,14 @@ class Posterior:
     def worlds(
         self, corrections: Sequence[Correction], draws: np.ndarray | None = None, draft: Simulator | None = None
     ) -> Worlds:
-        """One for each of the `draws` of the parameters, or else for each correction, integrated as `draft` is."""
+        """The corrections, which share out the `draws` of the parameters. Each is integrated as `draft` is."""
         if draws is None or self.fitted is None:
             return Worlds([correct(draft or self.physics) for correct in corrections])
         candidates = self.fitted.candidates
         file = integrated_as(candidates.file, draft or self.physics)
-        return Worlds([correct(candidates.simulator(draw, file)) for correct, draw in zip(cycle(corrections), draws)])
+        robots = [candidates.simulator(draw, file) for draw in draws]
+        count = min(len(corrections), len(robots))
+        return Worlds([correct(Worlds(robots[first::count])) for first, correct in enumerate(corrections[:count])])
 
     def draws(self, pairs: int, rng: np.random.Generator) -> np.ndarray | None:
         return self.fitted and self.fitted.spanning(pairs, rng)
@@ -90,6 +93,9 @@ class Posterior:
     def noise_in(self, world: Simulator, logs: Episodes) -> Noise:
         measured = np.pad(self.states.measured, (0, world.state_size - len(self.states.measured)))
         return Noise(*(measured * size for size in leftover_noise(world, logs)))
+
+    def drift_with(self, *corrections: Correction) -> float:
+        return self.states.drift(self.worlds(corrections), self.split.checking(self.states.as_read))
 
     @cached_property
     def drift(self) -> float:
@@ -146,12 +152,16 @@ class Identification:
             return replace(posterior, decisions=[*posterior.decisions, decision])
         assert problem.logs is not None
         journal.report("learning the simulator's error")
-        physics, states = posterior.physics, posterior.states
-        # Filtering the logs gives a better model, which filters them better.
-        if states.noisy:
-            joints = self.grounding.fit_joints(physics, posterior.split.fitting(states.filtered).steps, rng)
-            posterior = replace(posterior, states=States.of(joints(physics), posterior.measurements, problem.logs))
-        members, decision = self._corrections(posterior, problem.task.dynamics_view, rng, journal)
+        physics, states, parts = posterior.physics, posterior.states, posterior.split
+        joints = partial(self.grounding.fit_joints, physics, parts.fitting(states.filtered).steps, rng)
+        # A network would read entries that are only the model's own guesses, and learn to keep the robot near those.
+        if not posterior.measurements.shows_motion:
+            members, decision = _joints_alone(posterior, journal.once(rng, joints), "as the logs lack some positions")
+        else:
+            if states.noisy:  # filtering the logs gives a better model, which filters them better
+                better = journal.once(rng, joints)(physics)
+                posterior = replace(posterior, states=States.of(better, posterior.measurements, problem.logs))
+            members, decision = self._corrections(posterior, problem.task.dynamics_view, rng, journal)
         return replace(posterior, members=members, decisions=[*posterior.decisions, decision])
 
     def physical(
@@ -192,23 +202,25 @@ class Identification:
         learned = journal.once(rng, lambda: fit(view, count, rng))
         training, (judge, *forecasting) = learned[: self.members], learned[self.members :]
 
-        def drift_with(*corrections: Correction) -> float:
-            return states.drift(posterior.worlds(corrections), checking)
-
-        plain, chance = judge.without_networks(), _chance_cut(checking)
-        before, joints, full = drift_with(NO_CORRECTION), drift_with(plain), drift_with(*training)
-        if joints >= before:
-            plain, joints = NO_CORRECTION, before
+        drifts = NO_CORRECTION, judge.without_networks()
+        before, joints, full = *map(posterior.drift_with, drifts), posterior.drift_with(*training)
+        joints, chance = min(before, joints), _chance_cut(checking)
         if full < (1 - max(self.least_network_cut, chance)) * joints:
-            members, what, left = Members(training, [training[0], judge], forecasting), "the simulator's error", full
-        else:
-            # Networks that may well predict worse than none stand for no doubt about the real system.
-            limit = (1 + self.least_network_cut - 2 * chance) * joints
-            judges, doubts = ([c for c in own if drift_with(c) < limit] for own in ([judge], forecasting))
-            members, left = Members([plain], [plain, *judges], [*doubts, plain]), joints
-            kept = "no correction" if plain.force is None else "the joints' own forces alone"
-            what = f"{kept}, as networks did little better ({full:.1%})"
-        return members, f"Learned {what}. Held-out drift went from {before:.1%} to {left:.1%}."
+            decision = f"Learned the simulator's error. Held-out drift went from {before:.1%} to {full:.1%}."
+            return Members(training, [training[0], judge], forecasting), decision
+        ((plain,), *_), decision = _joints_alone(posterior, drifts[1], f"as networks did little better ({full:.1%})")
+        # Networks that may well predict worse than none stand for no doubt about the real system.
+        limit = (1 + self.least_network_cut - 2 * chance) * joints
+        judges, doubts = ([c for c in own if posterior.drift_with(c) < limit] for own in ([judge], forecasting))
+        return Members([plain], [plain, *judges], [*doubts, plain]), decision
+
+
+def _joints_alone(posterior: Posterior, joints: Correction, why: str) -> tuple[Members, str]:
+    before, left = posterior.drift_with(NO_CORRECTION), posterior.drift_with(joints)
+    if left >= (1 - LEAST_JOINTS_CUT) * before:
+        return Members(), f"Learned no correction, {why}. Held-out drift is {before:.1%}."
+    decision = f"Learned the joints' own forces alone, {why}. Held-out drift went from {before:.1%} to {left:.1%}."
+    return Members([joints], [joints], [joints]), decision
 
 
 def _chance_cut(checking: Episodes) -> float:

@@ -21,7 +21,7 @@ from safeshift.models.regression import Regression, Regressor, Rows, thinned
 from safeshift.nets.scaling import Scaler
 from safeshift.sims.drafts import with_euler
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.worlds import Wrapper
+from safeshift.sims.worlds import Worlds, Wrapper
 
 
 def _inputs(state: np.ndarray, action: np.ndarray, view: View, servos: Servos | None) -> np.ndarray:
@@ -44,15 +44,17 @@ class Force:
 
 @dataclass(frozen=True, eq=False)
 class ForcedSimulator(Wrapper):
-    simulator: MujocoSimulator
+    simulator: MujocoSimulator | Worlds
     force: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
     def step(self, state: np.ndarray, action: np.ndarray) -> Step:
         return self.simulator.step(state, action, self.force(state, applied(self, action)))
 
     def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
-        felt = any(self.simulator.sources[name].feels_forces for name in names)
-        return self.simulator.read(names, state, action, self.force(state, applied(self, action)) if felt else None)
+        one = self.simulator.simulators[0] if isinstance(self.simulator, Worlds) else self.simulator
+        assert isinstance(one, MujocoSimulator)
+        felt = any(one.sources[name].feels_forces for name in names)
+        return self.simulator.read(names, state, action, *([self.force(state, applied(self, action))] if felt else []))
 
 
 @dataclass(frozen=True)

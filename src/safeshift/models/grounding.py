@@ -14,6 +14,7 @@ from safeshift.models.joint_force import JointForce
 from safeshift.models.regression import Regression, Regressor, thinned
 from safeshift.models.residual import CorrectedSimulator, fit_residual
 from safeshift.sims.mujoco import MujocoSimulator
+from safeshift.sims.worlds import Worlds
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Correction:
 
     def __call__(self, simulator: Simulator) -> Simulator:
         if self.force is not None:
-            assert isinstance(simulator, MujocoSimulator)
+            assert isinstance(simulator, MujocoSimulator | Worlds)
             simulator = ForcedSimulator(simulator, self.force)
         return simulator if self.residual is None else CorrectedSimulator(simulator, self.residual, self.view)
 

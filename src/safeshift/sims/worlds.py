@@ -123,12 +123,17 @@ class Worlds:
         ]
         return _UnevenWorlds(simulators, np.searchsorted(rows, cuts))
 
-    def step(self, state: np.ndarray, action: np.ndarray) -> Step:
-        steps = [simulator.step(state[rows], action[rows]) for simulator, rows in self._blocks(len(state))]
+    def step(self, state: np.ndarray, action: np.ndarray, *forces: np.ndarray) -> Step:
+        """`forces` are for simulators that take one."""
+        inputs = state, action, *forces
+        steps = [simulator.step(*(x[rows] for x in inputs)) for simulator, rows in self._blocks(len(state))]
         return Step(*map(np.concatenate, zip(*steps, strict=True)))
 
-    def read(self, names: Collection[str], state: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
-        parts = [simulator.read(names, state[rows], action[rows]) for simulator, rows in self._blocks(len(state))]
+    def read(
+        self, names: Collection[str], state: np.ndarray, action: np.ndarray, *forces: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        inputs = state, action, *forces
+        parts = [simulator.read(names, *(x[rows] for x in inputs)) for simulator, rows in self._blocks(len(state))]
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def _blocks(self, batch: int) -> Iterator[tuple[Simulator, slice]]:
