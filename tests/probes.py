@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from safeshift.core.journal import Journal
 from safeshift.core.limits import Cost
+from safeshift.core.problem import Problem
 from safeshift.core.protocols import ActionRange, Step
 from safeshift.core.task import Task
+from safeshift.identify.fitting import ParameterFit
 from safeshift.sims.point import PointSimulator
 
 STILL = PointSimulator(np.zeros(1))
@@ -30,7 +33,7 @@ TINY_DASAR = {
 }
 TINY_ON_POLICY = {"learner.steps": 8192, "selection.checkpoints": 2, "selection.episodes": [2]}
 TINY_REFINEMENT = TINY_ON_POLICY | {"learner.value_warmup": 1, "cloning.updates": 250}
-TINY_CALIBRATION = {"calibration.steps": 40, "calibration.shortlist": 1, "calibration.most_parameters": 1}
+TINY_CALIBRATION = {"calibration.steps": 40, "calibration.rounds": 1}
 TINY_GROUNDED = TINY_REFINEMENT | {
     "grounding.force.rounds": 1,
     "grounding.force.steps": 300,
@@ -100,6 +103,15 @@ def make_task(cost=free, budget=5, max_step_cost=1.0, clip_cost=False, **changes
         "horizon": 20,
     }
     return Task(**fields | changes)
+
+
+def fitted(simulator, logs, sensors=None, total_mass=None, steps=150, **settings):
+    problem = Problem(make_task(), simulator, logs, sensors=sensors or {}, total_mass=total_mass)
+    return ParameterFit(steps, **settings).fit(problem, (), np.random.default_rng(0), Journal())
+
+
+def row_of(fit, name):
+    return next(row for row in fit.table if row.name == name)
 
 
 def throttle(action):

@@ -9,10 +9,12 @@ from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
 from safeshift.core.views import View
+from safeshift.identify.split import Split
 from safeshift.methods.catalogue import configure
-from safeshift.methods.sim_to_real.split import Split
 from safeshift.runs import archive
+from safeshift.runs.objections import objection_to
 from safeshift.sims.point import PointSimulator
+from safeshift.sims.worlds import Disturbed
 
 REAL, SLOW = PointSimulator(np.ones(1)), PointSimulator(np.full(1, 0.5))
 # Paid by speed, with a limit of 0.6. The best return is 12, and the logs earn about 4.
@@ -42,7 +44,7 @@ def real_figures(trained):
 
 @pytest.mark.parametrize(
     ("simulator", "decision"),
-    [(REAL, "Used no correction and no trust region"), (SLOW, "Learned the simulator's error")],
+    [(REAL, "Learned no correction"), (SLOW, "Learned the simulator's error")],
 )
 def test_auto_goes_far_past_the_logs_within_budget(simulator, decision):
     trained = train("auto", simulator, TINY_AUTO | LEARNING | {"grounding.residual.max_updates": 1500})
@@ -64,9 +66,18 @@ def test_a_tight_trust_region_holds_the_policy_near_the_logs():
     assert tight < loose - 2
 
 
+def test_a_model_that_does_not_explain_the_logs_gives_no_forecast_and_an_objection():
+    rng = np.random.default_rng(1)
+    gale = Disturbed(REAL, np.ones(1), rng)
+    logs = run_episodes(TASK, gale, lambda state: rng.normal(0, 0.3, state.shape), TASK.start(rng, 60))
+    evidence = train("auto", REAL, TINY_AUTO, logs).evidence
+    assert "forecast" not in evidence
+    assert "does not explain the logs" in objection_to(evidence | {"chosen": {"safe": True}}, {"cost": 1})
+
+
 def test_the_reserved_episodes_change_the_forecast_and_never_the_controller():
     logs = timid_logs()
-    reserved = Split.of(logs, 0.1, np.random.default_rng(0)).reserved
+    reserved = Split.of(logs, 0.1, np.random.default_rng(0)).reserved(logs)
     rows = np.repeat(np.isin(logs.returns, reserved.returns), logs.lengths)[:, None]
     jolts = rows * np.random.default_rng(1).normal(0, 0.3, rows.shape)
     jolted = Episodes(logs.steps._replace(next_state=logs.steps.next_state + jolts))

@@ -7,12 +7,14 @@ import re
 import mujoco
 import numpy as np
 import pytest
+from probes import TINY_GROUNDED
 from robots import PERIOD, write_logs
 
 import safeshift
 from safeshift.cli.main import main
 from safeshift.core.errors import InputError
 
+QUICK = [f"{name}={value}" for name, value in TINY_GROUNDED.items() if name.startswith("grounding")]
 MARKED = "<b>$x^$"
 MODEL = """<mujoco><option timestep="0.005" integrator="implicitfast"/>
 <worldbody><body><joint name="&lt;b>$x^$" axis="0 1 0" damping="{damping}" armature="0.01"/>
@@ -52,7 +54,7 @@ def problem(tmp_path):
 
 def test_the_written_model_moves_as_the_robot_does(problem, capsys):
     out = problem.parent / "out"
-    assert main(["calibrate", str(problem), "--out", str(out), "--json"]) == 0
+    assert main(["calibrate", str(problem), "--out", str(out), "--json", "--set", *QUICK]) == 0
     result = json.loads(capsys.readouterr().out)
     errors = result["position_rmse"]
     assert max(errors["exported"], errors["grounded"]) < errors["simulator"] / 5

@@ -7,16 +7,20 @@ import numpy as np
 import pytest
 from probes import STILL, make_task
 
+from safeshift.core.journal import Journal
+from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
 from safeshift.core.sensors import Sensors
 from safeshift.core.views import PLAIN, View
+from safeshift.identify.posterior import Identification
+from safeshift.identify.replay import Measurements
+from safeshift.identify.split import Split
+from safeshift.identify.states import States, kalman_gain
 from safeshift.methods.sim_to_real.cloning import Cloning
-from safeshift.methods.sim_to_real.forecast import Forecast, interval
+from safeshift.methods.sim_to_real.forecast import Forecast, decisive_unknowns, interval
 from safeshift.methods.sim_to_real.randomized import disagreement
-from safeshift.methods.sim_to_real.split import Split
 from safeshift.methods.sim_to_real.trust_region import TrustRegion
 from safeshift.models.accuracy import Noise, drift, leftover_noise
-from safeshift.models.denoising import kalman_gain
 from safeshift.models.discriminator import Discriminator
 from safeshift.models.force import ForceFit
 from safeshift.models.grounding import Grounding
@@ -50,17 +54,19 @@ def hopper_logs(seed):
 def test_a_split_gives_each_episode_one_use(episodes):
     logs = wandering(episodes=episodes, horizon=3, reward=lambda state, action, _: action[:, 0])
     split = Split.of(logs, 0.1, np.random.default_rng(episodes))
-    parts = [part.returns for part in (split.fitting, split.checking, split.reserved)]
+    parts = [part(logs).returns for part in (split.fitting, split.checking, split.reserved)]
     assert len(parts[1]) == len(parts[2]) == max(1, round(episodes / 10))
     assert sorted(np.concatenate(parts)) == sorted(logs.returns)
-    np.testing.assert_array_equal(split.usable.steps.state[split.checking_rows], split.checking.steps.state)
+    np.testing.assert_array_equal(split.usable(logs).steps.state[split.checking_rows], split.checking(logs).steps.state)
 
 
 def test_of_one_long_episode_stretches_are_held_out_and_the_whole_is_imitated():
     logs = wandering(episodes=1, horizon=500)
     split = Split.of(logs, 0.1, np.random.default_rng(0))
-    assert [part.lengths.tolist() for part in (split.checking, split.reserved)] == [[10] * 5] * 2
-    assert split.to_imitate is logs
+    assert [(len(part(logs).steps.state), part(logs).lengths.min()) for part in (split.checking, split.reserved)] == [
+        (50, 10)
+    ] * 2
+    assert split.to_imitate(logs) is logs
 
 
 @pytest.mark.parametrize(("gain", "expected"), [(1, 0), (1.25, 0.25), (0, 1)])
@@ -92,12 +98,10 @@ def test_noisy_logs_are_filtered_and_clean_ones_are_left():
     noisy = Sensors(np.full(1, 0.1), np.random.default_rng(1)).record(clean, make_task())
     within = ~noisy.steps.ended[:-1]
     np.testing.assert_array_equal(noisy.steps.next_state[:-1][within], noisy.steps.state[1:][within])
-    truth, readings = (Split.of(logs, 0.1, np.random.default_rng(0)) for logs in (clean, noisy))
-    estimate = readings.denoised(EXACT)
-    assert np.std(estimate.fitting.steps.state - truth.fitting.steps.state) < 0.05
-    assert estimate.as_logged is readings
-    assert estimate.reserved is readings.reserved
-    assert truth.denoised(PointSimulator(np.full(1, 2.0))) is truth
+    estimate = States.of(EXACT, Measurements.of(EXACT, {}), noisy)
+    assert np.std(estimate.filtered.steps.state - clean.steps.state) < 0.05
+    assert estimate.as_read is noisy
+    assert States.of(PointSimulator(np.full(1, 2.0)), Measurements.of(EXACT, {}), clean).filtered is clean
 
 
 def test_each_block_of_a_batch_stays_in_its_world():
@@ -132,7 +136,7 @@ def test_a_learned_force_beats_a_correction_of_the_state_alone():
 
     def drift_with(grounding):
         (correct,) = grounding.fit(
-            simulator, split.usable.steps, split.checking_rows, View((0,)), 1, np.random.default_rng(0)
+            simulator, split.usable(hopper_logs(0)).steps, split.checking_rows, View((0,)), 1, np.random.default_rng(0)
         )
         return drift(correct(simulator), hopper_logs(1))
 
@@ -172,11 +176,44 @@ def test_the_interval_has_its_worked_ends():
     assert interval([np.array([0.0, 2.0]), np.array([5.0, 5.0])]) == pytest.approx((1 - 2 - 2, 5 + 2))
 
 
+def forecast_of(controller, task, logs, simulator=EXACT):
+    rng = np.random.default_rng(0)
+    identification = Identification(0.3, grounding=QUICK, members=1)
+    return Forecast().of(
+        controller, task, identification.posterior(Problem(task, simulator, logs), rng, Journal()), rng
+    )
+
+
 def test_the_forecast_covers_a_cost_that_only_the_reserved_logs_reveal():
     task, rng = make_task(cost=lambda s, a, n: n[:, 0] > 0.5), np.random.default_rng(0)
     gusty = Disturbed(EXACT, np.full(1, 0.2), rng)
     real_cost = run_episodes(task, gusty, Steady(0).act, task.start(rng, 4000)).costs.mean()
-    low, high = Forecast().of(Steady(0), task, [[EXACT]], wandering(gusty), 0, rng)["cost_interval"]
+    low, high = forecast_of(Steady(0), task, wandering(gusty))["forecast"]["cost_interval"]
     assert 2 < low < real_cost < high < real_cost + 3
-    calm = Forecast().of(Steady(0), task, [[EXACT]], wandering(), 12.1, rng)
-    assert (calm["kind"], calm["cost_mean"], calm["cost_interval"]) == ("forecast", 0, pytest.approx((0, 0.1)))
+    calm = forecast_of(Steady(0), task, wandering())["forecast"]
+    assert (calm["kind"], calm["cost_mean"], calm["cost_interval"]) == ("forecast", 0, (0, 0))
+
+
+def test_the_forecast_for_a_clone_of_the_logged_controller_covers_the_logs_own_cost():
+    task = make_task(
+        cost=lambda s, a, n: np.abs(n - s)[:, 0] > 0.45, start=lambda rng, count: rng.uniform(-3, 3, (count, 1))
+    )
+    rng, slow = np.random.default_rng(0), PointSimulator(np.full(1, 0.5))
+    logs = run_episodes(task, EXACT, lambda state: rng.normal(-0.3 * state, 0.02), task.start(rng, 200))
+    (clone,) = Cloning((1.0,), 500, safe_only=False).clones(task, slow, logs, (8,), rng)
+    low, high = forecast_of(clone.controller, task, logs, slow)["forecast"]["cost_interval"]
+    assert low < logs.costs.mean() < high < low + 1.5
+    assert not low < run_episodes(task, slow, clone.controller.act, task.start(rng, 200)).costs.mean() < high
+
+
+def test_the_interval_widens_by_how_much_the_worlds_truly_differ():
+    # Two worlds with means 1 and 5 and no sampling error within them: a variance of 8, and 4/3 for the mean.
+    assert interval([np.array([1.0, 1, 5, 5])], worlds=2) == pytest.approx(3 + np.array([-2, 2]) * np.sqrt(8 + 4 / 3))
+
+
+def test_advice_names_the_unknown_that_a_limit_follows():
+    levels, terms = {"friction": np.linspace(-1, 1, 8), "delay": np.tile([-1.0, 1], 4)}, make_task().terms
+    costs = np.broadcast_to(5 - 4 * levels["friction"][:, None, None], (8, 3, 1))
+    (advice,) = decisive_unknowns(costs, levels, terms)
+    assert "is 1 to 9 across what the logs allow, mostly with the friction: log some motion in which" in advice
+    assert decisive_unknowns(0 * costs + 2, levels, terms) == []

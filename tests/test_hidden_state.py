@@ -11,10 +11,11 @@ from robots import HEADER, PERIOD, PROBLEM, TASK, write_logs
 
 import safeshift
 from safeshift.api.problems import Source
+from safeshift.core.delay import lag_weights_of
 from safeshift.core.errors import InputError
 from safeshift.core.hidden import at_start, visible
+from safeshift.identify.replay import Measurements, with_estimated_states
 from safeshift.models.accuracy import drift, leftover_noise
-from safeshift.models.denoising import filtered
 from safeshift.models.regression import Regression
 from safeshift.models.residual import fit_judge
 from safeshift.runs import archive
@@ -166,7 +167,8 @@ def test_corrections_noise_and_filters_leave_the_hidden_part_alone(tmp_path):
     judge = fit_judge(simulator, logs, view, Regression(1, (8,), max_updates=250), 1.0, rng).disturbed(rng)
     changed = judge.step(steps.state, steps.action).next_state != simulator.step(steps.state, steps.action).next_state
     assert np.flatnonzero(changed.any(axis=0)).tolist() == np.flatnonzero(noise.process).tolist() == [0, 1, 2, 3]
-    assert (filtered(logs, simulator, noise).steps.state == steps.state)[:, 4:].all()
+    pulled = with_estimated_states(simulator, Measurements.of(simulator, {}), logs, 1.0).steps.next_state
+    assert pulled == pytest.approx(steps.next_state)
     stale = replace(logs, steps=steps._replace(next_state=np.c_[steps.next_state[:, :4], 1 + steps.next_state[:, 4:]]))
     assert drift(simulator, stale) == drift(simulator, logs)
 
@@ -189,10 +191,10 @@ def terminated(state, action, next_state):
 """
     real = MODELS["actuator delay"]
     problem = problem_in(tmp_path, arm(delayed(0.03), mass=1.5), real, task)
-    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"])
+    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"] | {"calibration.rounds": 6})
     decisions, forecast = run.record.evidence["decisions"], run.record.evidence["forecast"]
-    assert "Calibrated (mass of body 1 x 0.667)" in " ".join(decisions)
-    assert run.extras["estimate"].delay == 0
+    assert "Calibrated (" in " ".join(decisions)
+    assert lag_weights_of(run.extras["estimate"].simulator)[0] > 0.95
     assert forecast["drift"] < 0.005
     assert run.extras["episode"].shape == (20, 4)
     assert safeshift.evaluate(run, episodes=4).episodes == 4

@@ -3,22 +3,21 @@
 import mujoco
 import numpy as np
 import pytest
-from probes import make_task
+from probes import fitted, make_task, row_of
 from robots import arm, record, write_problem
 
 import safeshift
+from safeshift.core.delay import as_sent
 from safeshift.core.errors import InputError
 from safeshift.core.rollout import run_episodes
+from safeshift.identify.candidates import Candidates
 from safeshift.models.accuracy import drift
-from safeshift.models.force_limit import open_force_limits
-from safeshift.models.grounding import NO_CORRECTION
 from safeshift.runs.machine import computing_on
-from safeshift.sims.actuators import strength
-from safeshift.sims.calibration import Calibration
+from safeshift.sims.actuators import POWERS, strength
 from safeshift.sims.layouts import repeating_angles, servo_anchors
 from safeshift.sims.mjcf_file import read_mjcf, solver_notes
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import Parameter, changed, parameters_of, shifts_of
+from safeshift.sims.parameters import Parameter, changed
 
 WINCH = """<mujoco><default><geom contype="0"/></default><worldbody><site name="fairlead" pos="0.5 0 0"/>
 <body name="drum"><joint name="j" axis="0 1 0" {joint}/><site name="anchor" pos="0 0 0.1"/>
@@ -120,7 +119,7 @@ def test_the_user_is_told_of_logs_that_wrap_an_angle_whose_turns_count(spring, t
 )
 def test_gain_scales_the_force_of_every_type_of_actuator(actuator):
     given = winch(actuator)
-    (gain,) = (part for part in parameters_of(given.model) if part.quantity == "gain")
+    (gain,) = (part for part in parameters_of(given) if part.quantity == "gain")
     stronger = changed(given, {gain: np.log(1.7)}).model
     assert torque(stronger) / torque(given.model) == pytest.approx(1.7)
     assert strength(stronger) / strength(given.model) == pytest.approx([1.7])
@@ -136,7 +135,9 @@ def test_gain_scales_the_force_of_every_type_of_actuator(actuator):
     ],
 )
 def test_an_actuator_has_only_the_parameters_of_its_type(parts, expected):
-    assert [part.quantity for part in parameters_of(winch(**parts).model) if part.part == "a"] == expected
+    assert [
+        part.quantity for part in parameters_of(winch(**parts)) if part.part == "a" and part.quantity in POWERS
+    ] == expected
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_an_actuator_has_only_the_parameters_of_its_type(parts, expected):
     ['position kp="{}" kv="1"', 'pid input="pos" kp="{}" kv="1" ki="2"', DC + ' input="pos" controller="{} 2 1"'],
 )
 def test_a_servos_stiffness_is_its_kp_alone(servo):
-    stiffer = changed(winch(servo.format(3)), {Parameter("servo stiffness", "a", (0,)): np.log(2)})
+    stiffer = changed(winch(servo.format(3)), {Parameter("servo stiffness", "a", 0): np.log(2)})
     assert torque(stiffer.model) == pytest.approx(torque(winch(servo.format(6)).model))
 
 
@@ -154,14 +155,12 @@ def test_a_servos_stiffness_is_its_kp_alone(servo):
 )
 def test_a_dc_motors_fault_is_found(old, new, quantity, factor, extras):
     given, real = (winch(motor + extras, 'stiffness="1" damping="0.02"') for motor in (DC, DC.replace(old, new)))
-    changes = Calibration().fit(given, logs_of(real).steps, np.random.default_rng(0))
-    assert changes == {Parameter(quantity, "a", (0,)): pytest.approx(np.log(factor), abs=0.01)}
+    fit = fitted(given, logs_of(real), total_mass=real.model.body_mass.sum())
+    assert row_of(fit, f"{quantity} of a").value == pytest.approx(factor, rel=0.05)
 
 
-def test_a_stronger_dc_motor_may_have_a_higher_force_limit():
-    given = winch(f'{DC} saturation="20"')
-    calibrated = changed(given, {Parameter("gain", "a", (0,)): np.log(1.5)})
-    assert np.exp(open_force_limits(given, calibrated, NO_CORRECTION, logs_of(calibrated))) == pytest.approx([1, 1.5])
+def parameters_of(simulator):
+    return Candidates.of(simulator, logs_of(simulator), {}, ()).parameters
 
 
 @pytest.mark.parametrize(
@@ -183,10 +182,10 @@ def test_every_part_of_a_large_robot_is_fitted_at_once():
         return MujocoSimulator(f"<mujoco><worldbody>{bodies}</worldbody><actuator>{motors}</actuator></mujoco>", 1)
 
     given, logs = arms(0.01), logs_of(arms(0.04))
-    assert len([part for part in [*parameters_of(given.model), *shifts_of(given.model)] if part.part]) > 150
-    with computing_on():  # as in a run: on several BLAS threads, SciPy's steps are far slower
-        changes = Calibration(steps=20, most_parameters=1, shortlist=1).fit(given, logs.steps, np.random.default_rng(0))
-    assert drift(changed(given, changes), logs) < 0.1 * drift(given, logs)
+    with computing_on():  # as in a run: on several BLAS threads, small solves are far slower
+        fit = fitted(given, logs, steps=20, rounds=2)
+    assert len(fit.changes) > 200
+    assert drift(fit.simulator, as_sent(fit.simulator, logs)) < 0.1 * drift(given, logs)
 
 
 def leg(options, flags=""):

@@ -14,8 +14,8 @@ import safeshift
 from safeshift.api.problems import Source
 from safeshift.cli.main import main
 from safeshift.core.errors import InputError
+from safeshift.identify.latency import action_delay
 from safeshift.models.diagnosis import excitation
-from safeshift.models.latency import action_delay
 from safeshift.problems import assembly
 
 PENDULUM = Path(__file__).parents[2] / "shared/data/double_pendulum"

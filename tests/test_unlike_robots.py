@@ -10,21 +10,18 @@ import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from probes import STILL, TINY, make_task
+from probes import STILL, TINY, fitted, make_task
 from robots import ARM, arm, record, write_logs, write_problem
 
 import safeshift
-from safeshift.core.delay import as_applied
+from safeshift.core.delay import applied, as_sent, lag_weights_of
 from safeshift.core.fleet import Fleet
 from safeshift.core.rollout import run_episodes
 from safeshift.models.accuracy import drift
-from safeshift.models.force_limit import open_force_limits
-from safeshift.models.grounding import NO_CORRECTION
-from safeshift.sims.calibration import Calibration
 from safeshift.sims.layouts import servo_anchors
 from safeshift.sims.mujoco import MujocoSimulator
-from safeshift.sims.parameters import FORCE_LIMIT, changed
 from safeshift.sims.point import PointSimulator
+from safeshift.sims.worlds import Delayed
 
 SERVOED = ARM.replace(
     '<motor name="elbow" joint="elbow"', '<position name="elbow" joint="elbow" kp="20" kv="1" gear="2"'
@@ -71,7 +68,7 @@ def test_only_a_position_servo_has_an_anchor():
 
 def test_a_delay_of_one_and_a_quarter_periods():
     commands = iter([0.1, 0.2, 0.6, 1.0])
-    task, point = make_task(horizon=4, delay=1.25), PointSimulator(np.ones(1))
+    task, point = make_task(horizon=4), Delayed(PointSimulator(np.ones(1)), 1.25)
     episode = run_episodes(task, point, lambda state: np.array([[next(commands)]]), np.zeros((1, 1)))
     assert (episode.steps.next_state - episode.steps.state).ravel() == pytest.approx([0.1, 0.1, 0.175, 0.5])
     assert episode.steps.action.ravel().tolist() == [0.1, 0.2, 0.6, 1.0]
@@ -80,8 +77,8 @@ def test_a_delay_of_one_and_a_quarter_periods():
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.floats(0, 4), st.integers(0, 99))
 def test_logs_a_fleet_and_whole_episodes_agree_on_a_delay(delay, seed):
-    rng, point = np.random.default_rng(seed), PointSimulator(np.ones(1))
-    task = make_task(horizon=6, delay=delay, terminated=lambda state, action, next_state: action[:, 0] > 0.7)
+    rng, point = np.random.default_rng(seed), Delayed(PointSimulator(np.ones(1)), delay)
+    task = make_task(horizon=6, terminated=lambda state, action, next_state: action[:, 0] > 0.7)
     whole = run_episodes(task, point, lambda state: rng.uniform(-1, 1, state.shape), np.zeros((5, 1)))
     fleet, steps = Fleet(task, point, 1, rng), []
     for action in rng.uniform(-1, 1, (30, 1, 1)):
@@ -90,14 +87,16 @@ def test_logs_a_fleet_and_whole_episodes_agree_on_a_delay(delay, seed):
     endless = replace(whole, steps=whole.steps.join(steps))
     endless.steps.truncated[-1] = True
     for logs in (whole, endless):
-        assert as_applied(logs, delay).steps.action == pytest.approx(logs.steps.next_state - logs.steps.state)
+        assert applied(point, as_sent(point, logs).steps.action) == pytest.approx(
+            logs.steps.next_state - logs.steps.state
+        )
 
 
 def test_auto_finds_a_delay_and_the_mass_behind_it(tmp_path):
     problem = write_problem(tmp_path, logs=[delayed_run(rows) for rows in record(arm())])
-    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"])
-    assert "Found that commands act 1 control periods late" in "".join(run.decisions)
-    assert run.extras["estimate"].delay == 1
+    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"] | {"calibration.rounds": 6})
+    assert "delay +0.0" in "".join(run.decisions)
+    assert lag_weights_of(run.extras["estimate"].simulator)[1] == pytest.approx(1, abs=0.02)
     assert run.forecast["drift"] < 0.002
     assert np.isfinite(safeshift.evaluate(run, episodes=2).return_mean)
 
@@ -131,7 +130,7 @@ def test_a_fall_never_pays_though_every_reward_is_negative(floored, tmp_path, mo
     assert (run.controller.act([0.0])[0] < 0) == floored
 
 
-def fitted_drift(real, wrong, **changes):
+def fitted_drift(real, wrong):
     rng = np.random.default_rng(0)
 
     def act(state):
@@ -139,49 +138,15 @@ def fitted_drift(real, wrong, **changes):
 
     start = np.tile(np.r_[real.model.qpos0, np.zeros(real.model.nv)], (8, 1))
     logs = run_episodes(make_task(horizon=40), real, act, start)
-    return drift(changed(wrong, Calibration(steps=100, **changes).fit(wrong, logs.steps, rng)), logs)
+    simulator = fitted(wrong, logs).simulator
+    return drift(simulator, as_sent(simulator, logs))
 
 
 def test_a_load_and_a_tilted_base_take_a_fit_of_every_part():
     load = '<geom size="0.03" pos="0.04 0 -0.3" mass="0.4" contype="0"/></body>'
     model = ARM.format(mass=1).replace("</body>", load, 1).replace("<option", '<option gravity="0.8 0 -9.8"')
     real = MujocoSimulator(model, 2)
-    assert fitted_drift(real, arm(), most_parameters=2) < 0.005
-    assert fitted_drift(real, arm(), most_parameters=2, least_whole_gain=0.999999) > 0.03
-
-
-def limited_arm(torque, scale=1.0):
-    """With `scale`, all masses and forces but the limit are so much larger."""
-    plain = MujocoSimulator(ARM.format(mass=1).replace("<motor", f'<motor forcerange="-{torque} {torque}"'), 2)
-    fields = ("body_mass", "body_inertia", "dof_damping", "actuator_gainprm")
-    return plain.overriding({field: scale * plain.value(field) for field in fields})
-
-
-def arm_logs(real):
-    rng, task = np.random.default_rng(0), make_task(horizon=20)
-    return run_episodes(task, real, lambda s: rng.uniform([-2, -1], [5, 1], (len(s), 2)), rng.normal(0, 0.3, (20, 4)))
-
-
-@pytest.mark.parametrize(("torque", "scale", "factors"), [(20, 1.5, [1, 1.5]), (20, 0.5, [0.5, 1]), (20, 1, None)])
-def test_a_force_limit_that_the_logs_never_meet_is_open_as_far_as_calibration_rescaled(torque, scale, factors):
-    given, calibrated = limited_arm(torque), limited_arm(torque, scale)
-    limits = open_force_limits(given, calibrated, NO_CORRECTION, arm_logs(given))
-    assert (limits and np.exp(limits).tolist()) == (factors and pytest.approx(factors))
-
-
-def test_a_force_limit_that_the_logs_meet_is_fitted_and_not_open():
-    real = limited_arm(3, 1.5)
-    assert open_force_limits(limited_arm(3), real, NO_CORRECTION, arm_logs(real)) is None
-    changes = Calibration().fit(limited_arm(3), arm_logs(limited_arm(2)).steps, np.random.default_rng(0))
-    assert changes == {FORCE_LIMIT: pytest.approx(np.log(2 / 3), abs=1e-3)}
-
-
-def test_auto_trains_and_forecasts_across_open_force_limits(tmp_path):
-    problem = write_problem(tmp_path)
-    (tmp_path / "arm.xml").write_text(ARM.format(mass=1.5).replace("<motor", '<motor forcerange="-20 20"'))
-    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"])
-    assert "Varied the force limits from x 0.75 to x 1, since the logs leave them open." in run.decisions
-    assert run.forecast["models"] == 2
+    assert fitted_drift(real, arm()) < 0.005
 
 
 def test_the_size_of_a_wheel_is_found():

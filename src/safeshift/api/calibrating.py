@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from safeshift.core.episodes import FEWEST_WHOLE, Episodes
 from safeshift.core.errors import InputError, require_unused
 from safeshift.core.journal import Journal
 from safeshift.core.seeds import generator
+from safeshift.core.settings import override
 from safeshift.core.writing import drafted
 from safeshift.data.files import Patterns
 from safeshift.identify.open_loop import Replays
@@ -41,6 +43,7 @@ def calibrate(
     held_out: Patterns = (),
     gap: Mapping[str, float] | None = None,
     seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
     on_progress: OnProgress | None = None,
 ) -> Calibrated:
     """Fit a problem's MJCF model to its logs, and write it into the new directory `out`. It needs no task.
@@ -49,6 +52,7 @@ def calibrate(
     left out of the logs, or else on a fifth of the logs.
     """
     out, source = Path(out), Source.of(problem, gap, needs_task=False)
+    identification = override(Identification(members=1), settings or {})
     require_unused(out)
     if source.definition is not None:
         _require_mjcf(source.definition.origin, source.definition.spec.simulator.mjcf is not None)
@@ -61,7 +65,7 @@ def calibrate(
     assert unseen is not None
 
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, 0))))
-    posterior = Identification().posterior(
+    posterior = identification.posterior(
         replace(posed, logs=fitting), generator("training", seed), journal, NOT_IN_MJCF
     )
     fitted = posterior.fitted

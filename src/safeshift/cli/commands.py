@@ -85,7 +85,7 @@ def check(
 ) -> None:
     """Say how wrong the simulator is, how much grounding recovers, and whether the logs will do.
 
-    It also shows how the logged controller does on each limit. Logs without the whole state give only that.
+    It also shows how the logged controller does on each limit.
 
     Args:
         problem: A problem.toml, whose Python files are executed, or a built-in task.
@@ -120,6 +120,7 @@ def calibrate(
     held_out: Files = (),
     gap: Gaps = (),
     seed: int = 0,
+    set: Settings = (),
     json: bool = False,
 ) -> None:
     """Fit an MJCF model to its logs. Write it for any MuJoCo tool, with its parameters and a report.
@@ -131,6 +132,7 @@ def calibrate(
         held_out: Files to measure the errors on, which nothing is fitted to. By default a fifth of the logs.
         gap: How a built-in task's simulator is wrong, as in gravity=2.
         seed: The seed of the fits.
+        set: Changes to the settings of the fit, as in calibration.steps=3000.
         json: Print JSON.
     """
     with ProgressBars() as bars:
@@ -141,6 +143,7 @@ def calibrate(
             held_out=sum(held_out, ()),
             gap=gaps_of(gap),
             seed=seed,
+            settings=settings_of(set),
             on_progress=partial(bars.update, "calibrate"),
         )
     if json:

@@ -173,23 +173,28 @@ class Estimation:
         """Of the changes. Each window's score gets a random weight, so errors that go together count once.
 
         Slopes miss an effect that only sets in further away, as that of a force limit which the logs never reach. So
-        those of the `suspects` that seem to have none are tried out.
+        the `suspects` are tried out over their whole prior range.
         """
         free, (curvature, _, scores, redundancy) = self._free, self._linearised(wary=True)
         precision = 1 / self.variances[free]
         pushes = rng.normal(size=(count, len(scores))) @ scores + rng.normal(size=(count, len(free))) * precision**0.5
         causes = np.tile(self.causes, (count, 1))
         causes[:, free] += np.linalg.solve(curvature + np.diag(precision), pushes.T).T
-        for cause in np.intersect1d(suspects, free[np.diag(curvature) < precision]).tolist():
-            ends = (self._unrefuted(cause, end, redundancy) for end in np.quantile(causes[:, cause], [0.01, 0.99]))
-            causes[:, cause] = causes[:, cause].clip(*sorted(ends))
+        for cause in suspects:
+            spread = self.variances[cause] ** 0.5
+            ends = [self._unrefuted(cause, self.causes[cause] + way * 2.5 * spread, redundancy) for way in (-1, 1)]
+            allowed = rng.normal(self.causes[cause], spread, count).clip(*ends)
+            if allowed.std() > causes[:, cause].std() or causes[:, cause].std() > spread / 2:
+                causes[:, cause] = allowed
         return self.prior.changes(causes)
 
     def _unrefuted(self, cause: int, end: float, redundancy: float) -> float:
         """The furthest level on the way to `end` that the logs allow."""
         own = self.causes[cause]
         most = self._rough_misfit(cause, own) + REFUTING * redundancy
-        return next((x for x in np.linspace(end, own, 5)[:-1] if self._rough_misfit(cause, x) <= most), own)
+        return next(
+            (x for x in own + (end - own) * np.array([1, 0.5, 0.25, 0.12]) if self._rough_misfit(cause, x) <= most), own
+        )
 
     @property
     def _free(self) -> np.ndarray:

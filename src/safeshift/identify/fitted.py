@@ -13,7 +13,7 @@ QUANTILES = (0.05, 0.95)
 OPEN_SHARE = 0.7
 """A parameter is open if it varies by more than this share of what it did before the logs were read."""
 OPEN_SCALE = 0.03
-"""The standard deviation of the robot's mass, as a share of it, from which on that is open."""
+"""The standard deviation of the robot's mass and strength, as a share of them, from which on they are open."""
 MOST_NAMED = 6
 TRIED_SUBSETS = 200
 SCALE_REMEDY = "weigh the robot and give `total_mass`, or log `actuator_force`"
@@ -103,15 +103,14 @@ class Fitted:
     def advice(self) -> list[str]:
         advice = []
         masses = np.array([self.candidates.mass(draw) for draw in self.draws])
-        if masses.std() > OPEN_SCALE * masses.mean():
+        forces = self.levels(self.draws).get("gain", np.log(masses))
+        if scale_is_open := min(np.log(masses).std(), forces.std()) > OPEN_SCALE:
             ends = "{:.3g} to {:.3g} kg".format(*np.quantile(masses, QUANTILES))
             advice.append(f"The logs leave open the scale of all masses and forces ({ends}): {SCALE_REMEDY}.")
         for quantity in ("friction", "force limit", "armature", "damping"):
             rows = zip(self.candidates.parameters, self.table, strict=True)
-            # Where the scale is open, so is every joint's resistance.
-            if (parts := [x.part for x, row in rows if x.quantity == quantity and not row.determined]) and not (
-                parts[0] and advice[:1] and SCALE_REMEDY in advice[0]
-            ):
+            parts = [x.part for x, row in rows if x.quantity == quantity and not row.determined]
+            if parts and not (parts[0] and scale_is_open):  # an open scale leaves every joint's resistance open
                 where = f" of {', '.join(map(str, parts))}" if parts[0] else ""
                 advice.append(f"The logs leave open the {quantity}{where}: {REMEDIES[quantity]}.")
         return advice

@@ -27,7 +27,12 @@ SECANTS = (0.25, 0.12, 0.06)
 SCALES_ERROR = 0.01
 """Of `total_mass`."""
 COMMON_SCALE_ERROR = 0.2
-SCANS = {"friction": [-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6], "wheel size": [0.05, 0.1, 0.2]}
+SCANS = {
+    "friction": [-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6],
+    "force limit": [-1.8, -1.3, -0.9, -0.6, -0.3],
+    "wheel size": [0.05, 0.1, 0.2],
+}
+"""Levels to try of the quantities that have no effect until they pass some threshold."""
 CONTACT = ("friction", "contact time constant", "contact damping")
 
 
@@ -76,7 +81,7 @@ class ParameterFit:
                     break
             if search.explained:
                 break
-        return cone, search.changes, search.draws(shared, rng, DRAWS)
+        return cone, search.changes, search.draws([cause for cause in shared if names[cause] in SCANS], rng, DRAWS)
 
     def _windows(self, candidates: Candidates, logs: Episodes) -> Windows:
         length = round(6 / self.gain(candidates.file.control_period)) * (

@@ -14,7 +14,7 @@ from safeshift.core.protocols import Simulator
 from safeshift.identify.replay import Measurements, with_estimated_states
 from safeshift.models.accuracy import Noise, drift, leftover_noise
 
-LEAST_NOISY_SHARE = 0.25
+LEAST_NOISY_SHARE, ENOUGH_NOISY = 0.25, 6
 """Of the measured entries. A stiff joint or two can ring in a way that looks like noise."""
 SURPRISE = 3.0
 """A reading this many standard deviations from the estimate shows an event that the simulator missed."""
@@ -43,7 +43,7 @@ class States(NamedTuple):
         measured = measurements.measured
         as_read = logs if measurements.shows_motion else with_estimated_states(simulator, measurements, logs, 1.0)
         noise = Noise(*(x[: len(measured)] * measured for x in leftover_noise(simulator, as_sent(simulator, as_read))))
-        if np.mean(noise.sensor[measured] > 0) < LEAST_NOISY_SHARE:
+        if np.count_nonzero(noise.sensor) < min(LEAST_NOISY_SHARE * measured.sum(), ENOUGH_NOISY):
             filtered, sensor = as_read, 0 * noise.sensor
         else:
             sensor = noise.sensor

@@ -4,18 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safeshift.core.delay import as_logged
 from safeshift.core.episodes import Episodes
 from safeshift.core.hidden import visible
 from safeshift.core.protocols import Simulator
-from safeshift.models.sensor_noise import reading_noise
 
 AHEAD = 5
 MOST_WINDOWS = 600
 MOST_STEPS = 6000
 CHANCE_FLIPS = 0.56
-MOSTLY_NOISE = (0.6, 1.2)
-"""Unpredictable error over the model's. Above that the model predicts it, so it is no noise."""
 MOST_SENSOR_SHARE = 0.48
 """Half would be all sensor noise, but noise can hide an error of the model, so some is always assumed."""
 
@@ -53,8 +49,7 @@ def leftover_noise(simulator: Simulator, logs: Episodes) -> Noise:
     """Splits the usual one-step error in two, by statistics that rare impacts do not sway.
 
     A misreading enters two successive errors with opposite signs, so minus their correlation is its share
-    of their variance. A model's own error has no such pattern. But a damped joint forgets a misreading within a
-    step, so an error also counts as one if it is about as large as what no reading before or after it predicts.
+    of their variance. A model's own error has no such pattern.
     """
     steps = logs.steps.select(slice(MOST_STEPS))
     error = steps.next_state - simulator.step(steps.state, steps.action).next_state
@@ -64,8 +59,6 @@ def leftover_noise(simulator: Simulator, logs: Episodes) -> Noise:
     # Sheppard's formula gives a Gaussian pair's correlation from how often their signs differ.
     share = np.where(flips > CHANCE_FLIPS, np.minimum(-np.cos(np.pi * flips), MOST_SENSOR_SHARE), 0)
     size = usual_size(error)
-    unpredictable = reading_noise(logs.steps.state, as_logged(logs)) / (size + 1e-100)
-    share[(MOSTLY_NOISE[0] < unpredictable) & (unpredictable < MOSTLY_NOISE[1])] = MOST_SENSOR_SHARE
     return Noise(size * np.sqrt(1 - 2 * share), size * np.sqrt(share))
 
 

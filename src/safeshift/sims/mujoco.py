@@ -277,4 +277,5 @@ class MujocoSimulator:
 
     @cached_property
     def _blank_row(self) -> np.ndarray:
-        return Batch(self.model, 1, 1).state[0].copy()
+        """It is first asked for before any row is loaded."""
+        return self._batch.state[0].copy()

@@ -12,7 +12,7 @@ from safeshift.core.protocols import Controller, Simulator
 from safeshift.core.rollout import Tally, tally_of
 from safeshift.core.sensors import Sensors
 from safeshift.core.task import Task
-from safeshift.core.terms import Terms
+from safeshift.core.terms import COST, Terms
 from safeshift.identify.fitted import REMEDIES
 from safeshift.identify.posterior import Posterior
 from safeshift.methods.selection import summary
@@ -72,7 +72,7 @@ class Forecast:
         if draws is None or posterior.fitted is None:
             return {"forecast": forecast, "advice": []}
         costs = np.concatenate([trial.costs.reshape(worlds, -1, len(task.limits)) for trial in trials], axis=1)
-        decisive = _decisive(costs, posterior.fitted.levels(draws), task.terms)
+        decisive = decisive_unknowns(costs, posterior.fitted.levels(draws), task.terms)
         return {"forecast": forecast, "advice": [*decisive, *posterior.advice]}
 
     def _trials(
@@ -101,7 +101,7 @@ class Forecast:
         return tally_of(Sensors(noise.sensor, rng).fitted_to(task), doubted, controller.act, task.start(rng, episodes))
 
 
-def _decisive(costs: np.ndarray, levels: Mapping[str, np.ndarray], terms: Terms) -> list[str]:
+def decisive_unknowns(costs: np.ndarray, levels: Mapping[str, np.ndarray], terms: Terms) -> list[str]:
     """Names the unknown that each limit's cost follows, if that varies much. `costs` is (worlds, episodes, limits)."""
     advice = []
     for own, budget in zip(np.moveaxis(costs, -1, 0), terms.budgets, strict=True):
@@ -111,7 +111,8 @@ def _decisive(costs: np.ndarray, levels: Mapping[str, np.ndarray], terms: Terms)
                 name: abs(np.corrcoef(x, means)[0, 1]) for name, x in levels.items() if name in REMEDIES and np.ptp(x)
             }
             name = max(ties, key=ties.__getitem__, default="")
-            spread = f"The cost of {budget.name} is {means.min():.2g} to {means.max():.2g} across what the logs allow"
+            own_name = "" if budget.name == COST else f" of {budget.name}"
+            spread = f"The cost{own_name} is {means.min():.2g} to {means.max():.2g} across what the logs allow"
             if ties.get(name, 0) > LEAST_CORRELATION:
                 advice.append(f"{spread}, mostly with the {name}: {REMEDIES[name]}.")
             else:
