@@ -1,6 +1,7 @@
 """DSRL, D4RL, Minari and tables, in and out."""
 
 import json
+from dataclasses import replace
 
 import gymnasium
 import h5py
@@ -123,7 +124,8 @@ def test_a_missing_cost_is_an_error_unless_a_task_supplies_it(tmp_path):
         with pytest.raises(InputError, match="never taken for zero"):
             safeshift.describe_data(source)
     written = safeshift.convert_data(tmp_path / "logs", out=tmp_path / "scored.hdf5", problem=problem)
-    assert safeshift.describe_data(tmp_path / "scored.hdf5") == written
+    assert safeshift.describe_data(tmp_path / "scored.hdf5") == replace(written, limits={})  # a file has no budget
+    assert written.limits["cost"].cost_mean == written.cost_mean
     assert (written.episodes, written.transitions, written.cost_mean > 0) == (10, 240, True)
 
 

@@ -22,9 +22,9 @@ def value(*, action):
     return action
 
 
-def test_pressure_rises_from_one_ramp_before_the_threshold_and_levels_off():
+def test_pressure_rises_from_one_ramp_before_the_threshold_and_goes_on_at_that_slope_up_to_20():
     excess = np.array([[-2, -1], [-0.5, -1], [0, -1], [1, -1], [0, 0], [1e6, 0]])
-    np.testing.assert_allclose(pressure(excess), [0, 0.25, 1, 4 * 4 / 7, 4 * 2 / 5, 4])
+    np.testing.assert_allclose(pressure(excess), [0, 0.25, 1, 3, 2 * 2**0.5 - 1, 20])
 
 
 def test_a_margin_moves_both_thresholds_inward_in_training_only():
@@ -34,7 +34,7 @@ def test_a_margin_moves_both_thresholds_inward_in_training_only():
     assert task.limits[0].charge(inputs).cost.tolist() == [0, 0, 0, 0, 1]
     charge = task.with_margins().limits[0].charge(inputs)
     assert charge.cost.tolist() == [0, 1, 1, 1, 1]
-    np.testing.assert_allclose(charge.pressure[:2], [0.25**2, 4 * 1.25**2 / (3 + 1.25**2)])
+    np.testing.assert_allclose(charge.pressure[:2], [0.25**2, 1 + 2 * 0.25])
 
 
 @pytest.mark.parametrize(

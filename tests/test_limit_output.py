@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from pointer import MARKED, PROBLEM, TASK, copy_of_run, write_episodes, write_problem
+from pointer import MARKED, PROBLEM, copy_of_run, write_episodes, write_problem
 
 import safeshift
 from safeshift.cli import output
@@ -21,8 +21,7 @@ from safeshift.runs.results import LimitResult, LoggedResult
 from safeshift.runs.training import Progress
 
 STORED = Path(__file__).parent / "stored"
-ANGLES_ONLY = PROBLEM.replace('joint_vel = ["rate"]\n', "").replace(', "joint_vel"]', "]")
-NEEDS_RATE = TASK.replace("tip, aim", "tip, aim, joint_vel")
+RATES_ONLY = PROBLEM.replace('joint_pos = ["angle"]\n', "").replace('["joint_pos", ', "[")
 
 
 @pytest.fixture
@@ -70,14 +69,14 @@ def test_evaluate_shows_each_limit_and_the_reliability(run, shown):
 
 def test_a_limit_that_trials_do_not_measure_is_shown_as_an_estimate(run, shown):
     text = shown("assess", run, "--logs", trials(run), code=3)
-    assert re.search(r"speed 0.00 [\d.]+ 2 0.0% met", text)
-    assert "torque 0.00 (estimate) - 3 - undecided" in text
+    assert re.search(r"speed 0.00 2 0.0% 7\.\d% met", text)
+    assert "torque 0.00 (estimate) 3 - - undecided" in text
     assert "reliability not measured" in text
 
     page = safeshift.report(run).read_text(encoding="utf-8")
     words = " ".join(html.unescape(re.sub("<[^>]+>", " ", page)).split())
     assert "<b>" not in page
-    assert "torque 0.00 (estimate) - 3 - undecided 0.00 (estimate)" in words
+    assert "torque 0.00 (estimate) 3 - - undecided 0.00 (estimate)" in words
     assert f"{MARKED} 0 0.00 0.00 (0.00 to 0.00) 0.00" in words
     assert "The verdict is about reliability" in words and "The controller that made the logs: return" in words
     curves = html.unescape(base64.b64decode(re.search(r'base64,([^"]+)" alt="Learning"', page)[1]).decode())
@@ -85,9 +84,9 @@ def test_a_limit_that_trials_do_not_measure_is_shown_as_an_estimate(run, shown):
 
 
 def test_check_copes_with_logs_that_lack_the_whole_state(tmp_path, shown):
-    text = shown("check", write_problem(tmp_path, ANGLES_ONLY, NEEDS_RATE))
+    text = shown("check", write_problem(tmp_path, RATES_ONLY))
     assert "return not measured" in text and "for the limits that the logs measure" in text
-    assert "speed not measured - 2 - undecided" in text
+    assert "torque not measured 3 - - undecided" in text
     assert "action delay" not in text and "Root mean square" not in text
 
 
@@ -137,7 +136,7 @@ def test_data_is_described_by_limit_and_never_summed(tmp_path, shown):
 
 
 def test_a_dataset_is_not_given_rewards_that_the_logs_do_not_measure(tmp_path, shown):
-    one_limit = re.sub("(speed|torque) = .*\n", "", ANGLES_ONLY)
-    given = tmp_path / "logs", "--problem", write_problem(tmp_path, one_limit, NEEDS_RATE)
+    one_limit = re.sub("(speed|torque) = .*\n", "", RATES_ONLY)
+    given = tmp_path / "logs", "--problem", write_problem(tmp_path, one_limit)
     assert "return not measured" in shown("data", "info", *given)
     assert "each step's reward" in shown("data", "convert", *given, "--out", tmp_path / "out.npz", code=2)
