@@ -27,9 +27,16 @@ def commit() -> str:
     return output_of("git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty")
 
 
+def without_places(value):
+    """An account names the file of each trial, which is long and of use on no other machine."""
+    if isinstance(value, dict):
+        return {key: without_places(each) for key, each in value.items() if key != "places"}
+    return [without_places(each) for each in value] if isinstance(value, list | tuple) else value
+
+
 def append(file: str | Path, record: dict) -> None:
     with Path(file).open("a") as records:
-        print(json.dumps(record | {"commit": commit()}), file=records)
+        print(json.dumps(without_places(record) | {"commit": commit()}), file=records)
 
 
 def measure(arguments: list[str]) -> dict:

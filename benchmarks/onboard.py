@@ -23,7 +23,7 @@ import mujoco
 import numpy as np
 import onnxruntime
 import polars as pl
-from measure import append
+from measure import append, without_places
 from mujoco.batch import Batch
 
 import safeshift
@@ -172,4 +172,4 @@ if __name__ == "__main__":
         record = job(given.robot, given.seed, given.keep or Path(scratch), given.logs_only)
     if given.records and not given.logs_only:
         append(given.records, record)
-    print(json.dumps(record))
+    print(json.dumps(without_places(record)))

@@ -34,8 +34,7 @@ def job(folder, seed, trials, scratch):
     if trials:
         file = scratch / "trials.parquet"
         output_of(sys.executable, real, run, "--episodes", str(trials), "--seed", str(seed), "--trials", file)
-        assessed = asdict(safeshift.assess(run, logs=file))
-        record["assessed"] = assessed | {"account": [x | {"places": []} for x in assessed["account"]], "notes": []}
+        record["assessed"] = asdict(safeshift.assess(run, logs=file))
     return record
 
 

@@ -83,7 +83,7 @@ BENCHMARKS = {
         quadruped.quadruped,
         PARAMETER_GAPS,
         0,
-        oracle_return=280,
+        oracle_return=285,
         reads=quadruped.READS,
         logged={"actuator_force": 12},
         record=quadruped.record_trot,
