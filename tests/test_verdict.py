@@ -95,5 +95,6 @@ def test_rates_and_the_episodes_that_would_decide():
 
 def test_checkpoints_rank_by_safety_and_then_by_return():
     best_first = [(600, 0, 0), (620, 4.9, 0), (300, 0, 0), (700, 6, 0), (900, 30, 0), (800, 1, 1)]
-    keys = [merit(Tally(np.array([r]), np.array([[c]]), np.array([f > 0])), TASK.terms, 0.1) for r, c, f in best_first]
+    tallies = (Tally(*map(np.array, ([r], [[c]], [f > 0], [[0]]))) for r, c, f in best_first)
+    keys = [merit(tally, TASK.terms, 0.1) for tally in tallies]
     assert keys == sorted(keys, reverse=True)

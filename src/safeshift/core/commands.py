@@ -32,7 +32,7 @@ class Command:
         return len(self.low)
 
     def widened(self, is_threshold: bool) -> Command:
-        """To train on. A budget is kept on average over commands, so a threshold's ends must not be the hardest."""
+        """To train on. A budget is kept on average over a stretch, so a threshold's ends must not be the hardest."""
         if self.nearby is not None:
             return replace(self, choices=self.nearby)
         beyond = BEYOND_THRESHOLDS * (self.high - self.low) if is_threshold else 0

@@ -8,6 +8,7 @@ import numpy as np
 from safeshift.core.episodes import Transitions
 from safeshift.core.protocols import Simulator
 from safeshift.core.rollout import Move, Rollout, Situation
+from safeshift.core.stretches import means_by_stretch, stretches_of
 from safeshift.core.task import Task
 
 RETRY_SHARE = 0.85
@@ -32,7 +33,7 @@ class Fleet:
     If there are `waypoints`, the explorers start from random rows of them and not from the task's start.
     """
 
-    memory = ("now", "_totals", "_whole", "_recent", "_outset", "_troubled")
+    memory: tuple[str, ...] = ("now", "_totals", "_whole", "_recent", "_outset", "_troubled")
 
     def __init__(
         self,
@@ -50,6 +51,10 @@ class Fleet:
         self._explorer, self._retries = np.arange(size) < explorers, retries
         self._totals = np.zeros((size, 1 + 2 * len(task.limits)))
         self._recent, self._most_recent = np.empty((0, 3 + 2 * len(task.limits))), max(size - explorers, 16) * 3 // 4
+        self._stretches = np.empty((0, len(task.limits)), int)
+        if task.commanded_thresholds:
+            self.memory += ("_stretches",)
+            self._most_recent *= 2  # each stretch gets only a part of them
         now = self._fresh(np.ones(size, bool))
         # Staggered clocks spread the episodes' ends, so that measured cost arrives steadily.
         self.now = now._replace(clock=rng.integers(now.clock, task.horizon))
@@ -75,7 +80,7 @@ class Fleet:
         near = np.maximum(shares, np.minimum(step.pressure, 1) ** SHARPNESS)
         self._totals += np.column_stack([step.reward, step.limit_costs, near])
         if step.ended.any():
-            self._restart(step)
+            self._restart(step, before.commands)
         if self._retries:
             self._retry(step, step.ended | (self.now.commands != before.commands).any(axis=1))
 
@@ -87,16 +92,19 @@ class Fleet:
             self.now = self.now.replaced(again, self._outset.select(again))
             self._outset, self._troubled[over] = self._outset.replaced(over, self.now.select(over)), False
 
-    def _restart(self, step: Transitions) -> None:
+    def _restart(self, step: Transitions, commands: np.ndarray) -> None:
         ended = step.ended
         outcomes = np.column_stack([self._totals, self.now.clock, step.failed(self.task.ending_is_success)])
         self._recent = np.vstack([self._recent, outcomes[ended & self._whole]])[-self._most_recent :]
+        if self.task.commanded_thresholds:
+            latest = stretches_of(self.task, commands[ended & self._whole])
+            self._stretches = np.vstack([self._stretches, latest])[-self._most_recent :]
         self._whole |= ended & ~self._explorer
         self._totals[ended] = 0
         self.now = self.now.replaced(ended, self._fresh(ended))
 
-    def recent(self) -> Outcome | None:
-        """None until a whole episode has ended."""
+    def recent(self, by_stretch: bool = False) -> Outcome | None:
+        """None until a whole episode has ended. With `by_stretch`, costs and near misses have a row for each."""
         if not len(self._recent):
             return None
         terms, means = self.task.terms, self._recent.mean(axis=0).tolist()
@@ -104,7 +112,11 @@ class Fleet:
         # Bad episodes are too rare to steer by, so those that come close count in part.
         steps = terms.amounts / terms.max_step_costs + 1
         near_misses = np.where(costs > terms.amounts, 1, np.minimum(near / steps, 1) ** np.minimum(steps, 4))
-        return Outcome(means[0], costs.mean(axis=0), means[-2], means[-1], near_misses.mean(axis=0))
+        costs, near_misses = (
+            means_by_stretch(each, self._stretches) if by_stretch else each.mean(axis=0)
+            for each in (costs, near_misses)
+        )
+        return Outcome(means[0], costs, means[-2], means[-1], near_misses)
 
     def _fresh(self, members: np.ndarray) -> Situation:
         state, exploring = self.task.start(self._rng, int(members.sum())), self._explorer[members]

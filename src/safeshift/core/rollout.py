@@ -12,6 +12,7 @@ from safeshift.core.delay import none_pending, passed_on
 from safeshift.core.episodes import Episodes, Transitions
 from safeshift.core.protocols import Simulator, for_rows
 from safeshift.core.signals import ACTION_SIGNALS, WHOLE_STATE, Signals, split, with_noise
+from safeshift.core.stretches import stretches_of
 from safeshift.core.task import Task
 
 Act = Callable[[np.ndarray], np.ndarray]
@@ -151,6 +152,7 @@ class Tally(NamedTuple):
     returns: np.ndarray
     costs: np.ndarray  # (episodes, limits)
     failed: np.ndarray
+    stretches: np.ndarray  # (episodes, limits), of the thresholds at the end
 
     @staticmethod
     def join(parts: list[Tally]) -> Tally:
@@ -159,11 +161,14 @@ class Tally(NamedTuple):
 
 def tally_of(task: Task, simulator: Simulator, act: Act, starts: np.ndarray) -> Tally:
     """As `run_episodes`, with memory that does not grow with the steps."""
-    tally = Tally(np.zeros(len(starts)), np.zeros((len(starts), len(task.limits))), np.zeros(len(starts), bool))
-    for running, (step, *_) in moves_of(task, simulator, act, starts):
+    count, costs = len(starts), np.zeros((len(starts), len(task.limits)))
+    tally = Tally(np.zeros(count), costs, np.zeros(count, bool), costs.astype(int))
+    for running, (step, _, readings) in moves_of(task, simulator, act, starts):
         tally.returns[running] += step.reward
         tally.costs[running] += step.limit_costs
         tally.failed[running] = step.failed(task.ending_is_success)
+        if task.commanded_thresholds:
+            tally.stretches[running] = stretches_of(task, np.hstack([readings[each.name] for each in task.commands]))
     return tally
 
 

@@ -84,6 +84,10 @@ class Task:
     def functions(self) -> list[TaskFunction]:
         return list(filter(None, (self.reward, self.terminated, *(limit.function for limit in self.limits))))
 
+    @cached_property
+    def commanded_thresholds(self) -> list[str]:
+        return [name for limit in self.limits if isinstance(limit, Threshold) for name in limit.commands]
+
     def with_budget(self, budget: float) -> Task:
         """Every limit gets it."""
         return replace(self, limits=tuple(replace(limit, budget=budget) for limit in self.limits))
@@ -101,8 +105,7 @@ class Task:
 
     def with_wider_commands(self) -> Task:
         """As methods see it."""
-        thresholds = [name for limit in self.limits if isinstance(limit, Threshold) for name in limit.commands]
-        return replace(self, commands=tuple(each.widened(each.name in thresholds) for each in self.commands))
+        return replace(self, commands=tuple(x.widened(x.name in self.commanded_thresholds) for x in self.commands))
 
     def inputs(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, signals: Signals | None) -> Inputs:
         return Inputs(state, action, next_state, {"action": action, "last_action": action, **(signals or {})})

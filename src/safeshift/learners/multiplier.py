@@ -15,6 +15,8 @@ OPENING_SHARE = 0.05
 
 
 class Multiplier(NamedTuple):
+    """Each field is (limits,), or (stretches, limits) where a threshold's stretches are priced apart."""
+
     value: np.ndarray
     integral: np.ndarray
     opening: np.ndarray
@@ -22,7 +24,12 @@ class Multiplier(NamedTuple):
 
     @staticmethod
     def at(value: np.ndarray) -> Multiplier:
-        return Multiplier(value, value, np.full(len(value), np.nan))
+        return Multiplier(value, value, np.full(value.shape, np.nan))
+
+    @property
+    def highest(self) -> np.ndarray:
+        """For each limit."""
+        return self.value.reshape(-1, self.value.shape[-1]).max(axis=0)
 
 
 def steering_costs(outcome: Outcome, task: Task, fall_price: np.ndarray | float = 0.0) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from safeshift.core.journal import Carried, Journal, Remembering
 from safeshift.core.limits import Threshold
 from safeshift.core.protocols import Array, Simulator
 from safeshift.core.settings import Discount, Share
+from safeshift.core.stretches import STRETCHES, stretches_of
 from safeshift.core.task import Task
 from safeshift.learners.multiplier import Multiplier
 from safeshift.learners.progress import Snapshot
@@ -40,6 +41,8 @@ class Rollout(NamedTuple):
     ended: Array
     redrawn: Array = False
     """Whether a new command follows."""
+    stretches: Array | None = None
+    """The stretch that each limit's threshold is in, if any is a command."""
 
 
 class Tutor:
@@ -127,6 +130,8 @@ class OnPolicyLearner(ABC):
     """Checkpoints are a moving average of the policy, which moves this far in each iteration."""
     value_warmup: NonNegativeInt = 0
     """Iterations in which a given starting policy stays as it is."""
+    prices_stretches: ClassVar[bool] = False
+    """Whether it has a multiplier for each stretch of a commanded threshold."""
 
     @abstractmethod
     def improve(
@@ -158,7 +163,8 @@ class OnPolicyLearner(ABC):
     ) -> Iterator[Snapshot]:
         """Train from scratch, or from a policy with its observation scale and its multiplier."""
         tutor = tutor or Tutor()
-        explorers, retries = self.members if self.probes else 0, task.reliability is not None
+        stretched = self.prices_stretches and bool(task.commanded_thresholds)
+        explorers, retries = self.members if self.probes else 0, task.reliability is not None or stretched
         fleet = Fleet(task, simulator, self.members + self.probes, rng, explorers=explorers, retries=retries)
         width = fleet.now.observation.shape[1]
         moments, reward_scale = Moments(width, task.policy_view), RewardScale()
@@ -168,7 +174,7 @@ class OnPolicyLearner(ABC):
 
         def collect(policy: ClippedGaussian, scaler: Scaler, fraction: float) -> Rollout:
             fleet.simulator = tutor.simulator(simulator, fraction)
-            observation, action, step, redrawn = self._explore(fleet, policy, scaler, tutor, rng)
+            observation, action, step, redrawn, commands = self._explore(fleet, policy, scaler, tutor, rng)
             if start is None or fraction < 0:
                 moments.add(step.observation.reshape(-1, width))
             reward = critic_reward(task, step)
@@ -179,7 +185,8 @@ class OnPolicyLearner(ABC):
             cost = critic_cost(task, step, self.fall_cost + spared + price)
             signal = np.concatenate([reward[..., None], cost], axis=-1, dtype=np.float32)
             following = scaler(step.next_observation)
-            return Rollout(observation, action, following, signal, step.terminated, step.ended, redrawn)
+            stretches = np.stack([stretches_of(task, each) for each in commands]) if stretched else None
+            return Rollout(observation, action, following, signal, step.terminated, step.ended, redrawn, stretches)
 
         def scaler() -> Scaler:
             return moments.scaler() if start is None else start.scaler.completed_by(moments.scaler())
@@ -188,6 +195,8 @@ class OnPolicyLearner(ABC):
             assert isinstance(start.policy, ClippedGaussian)
             multiplier = Multiplier.at(np.maximum(start.multipliers, state.multiplier.value))
             state = state._replace(policy=trainable(start.policy), multiplier=multiplier)
+        if stretched:
+            state = state._replace(multiplier=Multiplier.at(np.tile(state.multiplier.value, (STRETCHES, 1))))
         if start is None or privileged:
             # A rollout for the statistics alone: scaled by the starts' narrow spread, inputs would saturate.
             collect(state.policy.parameters, scaler(), -1.0)
@@ -198,7 +207,7 @@ class OnPolicyLearner(ABC):
                 now.scaler = moments.scaler()
             fraction = iteration / self.iterations
             rollout = collect(jax.device_get(now.state.policy.parameters), now.scaler, fraction)
-            improved = self.improve(now.state, rollout, fleet.recent(), task, fraction)
+            improved = self.improve(now.state, rollout, fleet.recent(stretched), task, fraction)
             # A value network that knows nothing yet would undo a good starting policy.
             waiting = start is not None and iteration < self.value_warmup
             now.state = improved._replace(policy=now.state.policy, pace=now.state.pace) if waiting else improved
@@ -207,7 +216,7 @@ class OnPolicyLearner(ABC):
                 fraction=(iteration + 1) / self.iterations,
                 steps=(iteration + 1) * self.members * self.rollout_steps,
                 outcome=fleet.recent(),
-                multipliers=np.asarray(now.state.multiplier.value),
+                multipliers=np.asarray(now.state.multiplier.highest),
                 scaler=now.scaler.leading(shown),
                 policy=now.average,
             )
@@ -246,7 +255,7 @@ class OnPolicyLearner(ABC):
 
     def fit_value(self, state: OnPolicyState, samples: Samples, fraction: Array) -> OnPolicyState:
         # A ramp's value is large, and matters only as far as its multiplier says. It must not crowd out the reward's.
-        weight = jnp.append(1, jnp.where(state.ramped, jnp.clip(state.multiplier.value, 0.1, 1), 1))
+        weight = jnp.append(1, jnp.where(state.ramped, jnp.clip(state.multiplier.highest, 0.1, 1), 1))
 
         def loss(value: MLP, batch: Samples) -> Array:
             return jnp.mean((weight * (value(batch.observation) - batch.target / self._value_scale(state))) ** 2)
@@ -286,8 +295,8 @@ class OnPolicyLearner(ABC):
 
     def _explore(
         self, fleet: Fleet, policy: ClippedGaussian, scaler: Scaler, tutor: Tutor, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, Transitions, np.ndarray]:
-        """Observations, unclipped actions, steps and whether a new command follows, each (time, members, ...)."""
+    ) -> tuple[np.ndarray, np.ndarray, Transitions, np.ndarray, np.ndarray]:
+        """Observations, unclipped actions, steps, whether a new command follows, and commands, by time and member."""
         # Equinox takes longer to bind a method than this one takes to run.
         rows, actions, explore = [], fleet.task.observer.action_range(fleet.simulator), policy.explore
         noises = np.zeros((self.rollout_steps, fleet.size, actions.size), np.float32)
@@ -295,7 +304,7 @@ class OnPolicyLearner(ABC):
         for noise in noises:
             action = explore(observation := scaler(seen := fleet.now.observation), noise)
             move = fleet.propose(actions.to_physical(seen, action))
-            redrawn = (move.following.commands != fleet.now.commands).any(axis=1)
+            redrawn = (move.following.commands != (commands := fleet.now.commands)).any(axis=1)
             fleet.commit(move := move._replace(step=tutor.relabel(move.step)))
-            rows.append((observation, action, move.step, redrawn))
+            rows.append((observation, action, move.step, redrawn, commands))
         return jax.tree.map(lambda *column: np.stack([each[: self.members] for each in column]), *rows)

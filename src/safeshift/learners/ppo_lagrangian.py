@@ -23,6 +23,13 @@ def clipped_surrogate(ratio: Array, advantage: Array, clip: float) -> Array:
     return jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage).mean()
 
 
+def priced(costs: Array, multipliers: Array, stretches: Array | None) -> Array:
+    """Each step's costs, summed at the multipliers of the stretches that it is in."""
+    if stretches is None:
+        return costs @ multipliers
+    return (costs * jnp.take_along_axis(multipliers, stretches.reshape(costs.shape), axis=0)).sum(axis=1)
+
+
 @dataclass(frozen=True)
 class PPOLagrangian(OnPolicyLearner):
     clip: PositiveFloat = 0.2
@@ -32,6 +39,7 @@ class PPOLagrangian(OnPolicyLearner):
     target_kl: tuple[PositiveFloat, PositiveFloat] | None = None
     """If given, the policy's learning rate follows this divergence per iteration, at the start and at the end."""
     multiplier: MultiplierRule = field(default_factory=MultiplierRule)
+    prices_stretches: ClassVar[bool] = True
     unused_settings: ClassVar = {"initial_log_std": "the noise follows the schedule log_std"}
 
     @property
@@ -54,7 +62,7 @@ class PPOLagrangian(OnPolicyLearner):
     @partial(jax.jit, static_argnums=0)
     def update(self, state: OnPolicyState, rollout: Rollout, fraction: float) -> OnPolicyState:
         samples = self.estimate(state, rollout)
-        combined = samples.advantage[:, 0] - samples.advantage[:, 1:] @ state.multiplier.value
+        combined = samples.advantage[:, 0] - priced(samples.advantage[:, 1:], state.multiplier.value, rollout.stretches)
         samples = samples._replace(advantage=(combined - combined.mean()) / (combined.std() + 1e-8))
 
         def loss(policy: ClippedGaussian, batch: Samples) -> Array:

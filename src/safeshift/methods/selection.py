@@ -16,9 +16,15 @@ from safeshift.core.terms import AIMED_SHARE, Terms
 from safeshift.learners.progress import Snapshot
 
 
+def worst_strains(trials: Tally, terms: Terms) -> np.ndarray:
+    """A mean over the range of a commanded threshold would hide a budget that is broken at one end of it."""
+    groups = [column == stretch for column in trials.stretches.T for stretch in np.unique(column)]
+    return np.max([terms.strains(trials.costs[rows], trials.failed[rows]) for rows in groups], axis=0)
+
+
 def merit(trials: Tally, terms: Terms, caution: float) -> tuple[float, float]:
     """A sort key, larger for better: safety first, then return."""
-    strains, episode_return = terms.strains(trials.costs, trials.failed), float(trials.returns.mean())
+    strains, episode_return = worst_strains(trials, terms), float(trials.returns.mean())
     if terms.reliability is None:
         return -np.maximum(strains - 1, 0).sum(), episode_return - caution * abs(episode_return) * strains.sum()
     # Few episodes cannot tell the aim from a little more, so beyond the aim return is traded, and not given up.
