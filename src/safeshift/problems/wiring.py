@@ -20,6 +20,8 @@ from safeshift.problems.samples import logged_sample, wandered
 
 RAMP_SPREADS = 0.5
 """A limit's pressure sets in this many standard deviations of its value before the threshold."""
+COMMANDED_RAMP_SPREADS = 0.25
+"""A high multiplier keeps a controller a whole ramp from its threshold, which at the tightest is much of its room."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ def wiring_for(
             spreads = [limit.value(simulated).std(axis=0)]
             if logged is not None and rows.can_call(limit.function):
                 spreads.append(limit.value(logged).std(axis=0))
-            ramps[limit.name] = RAMP_SPREADS * np.where(spreads[-1] > 1e-9, spreads[-1], np.maximum(spreads[0], 1e-9))
+            share = COMMANDED_RAMP_SPREADS if limit.commands else RAMP_SPREADS
+            ramps[limit.name] = share * np.where(spreads[-1] > 1e-9, spreads[-1], np.maximum(spreads[0], 1e-9))
     noise = task.noise or ({} if logs is None else _noise(task, rows, logs, reads))
     return Wiring(task.commands, observer, noise, ramps)
 
