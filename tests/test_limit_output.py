@@ -69,14 +69,14 @@ def test_evaluate_shows_each_limit_and_the_reliability(run, shown):
 
 def test_a_limit_that_trials_do_not_measure_is_shown_as_an_estimate(run, shown):
     text = shown("assess", run, "--logs", trials(run), code=3)
-    assert re.search(r"speed 0.00 [\d.]+ 2 0.0% met", text)
-    assert "torque 0.00 (estimate) - 3 - undecided" in text
+    assert re.search(r"speed 0.00 2 0.0% 7\.\d% met", text)
+    assert "torque 0.00 (estimate) 3 - - undecided" in text
     assert "reliability not measured" in text
 
     page = safeshift.report(run).read_text(encoding="utf-8")
     words = " ".join(html.unescape(re.sub("<[^>]+>", " ", page)).split())
     assert "<b>" not in page
-    assert "torque 0.00 (estimate) - 3 - undecided 0.00 (estimate)" in words
+    assert "torque 0.00 (estimate) 3 - - undecided 0.00 (estimate)" in words
     assert f"{MARKED} 0 0.00 0.00 (0.00 to 0.00) 0.00" in words
     assert "The verdict is about reliability" in words and "The controller that made the logs: return" in words
     curves = html.unescape(base64.b64decode(re.search(r'base64,([^"]+)" alt="Learning"', page)[1]).decode())

@@ -85,7 +85,7 @@ BENCHMARKS = {
         quadruped.quadruped,
         LEGGED_GAPS,
         0,
-        oracle_return=280,
+        oracle_return=285,
         reads=quadruped.READS,
         logged=quadruped.LOGGED,
         record=quadruped.record_trot,
