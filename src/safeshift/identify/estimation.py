@@ -67,6 +67,12 @@ def _misfit(errors: np.ndarray) -> float:
     return float(np.sum(np.hypot(QUADRATIC_RANGE, errors) - QUADRATIC_RANGE))
 
 
+class Scan(NamedTuple):
+    levels: Sequence[float]
+    least_gain: float = 2 * LEAST_GAIN
+    """The share of the misfit that a level must remove."""
+
+
 class _Linearised(NamedTuple):
     """The negative logarithm of the likelihood, to second order in the free causes."""
 
@@ -122,11 +128,11 @@ class Estimation:
         self.descend()
         self._sloped_at, self.variances = sloped_at, variances
 
-    def scan(self, levels: Mapping[int, Sequence[float]]) -> None:
+    def scan(self, scans: Mapping[int, Scan]) -> None:
         """For what slopes miss, as when a foot that sticks does not feel a small change of friction."""
-        for cause, own in levels.items():
+        for cause, (own, least_gain) in scans.items():
             misfits = [self._rough_misfit(cause, level) for level in own]
-            if min(misfits) < (1 - 2 * LEAST_GAIN) * self._rough_misfit(cause, self.causes[cause]):
+            if min(misfits) < (1 - least_gain) * self._rough_misfit(cause, self.causes[cause]):
                 self.causes = self._with(cause, own[np.argmin(misfits)])
         self._errors = self._evidence.errors(self.changes)
 

@@ -11,7 +11,7 @@ from safeshift.core.episodes import Episodes
 from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.identify.candidates import Candidates
-from safeshift.identify.estimation import Estimation, Evidence
+from safeshift.identify.estimation import Estimation, Evidence, Scan
 from safeshift.identify.fitted import Fitted
 from safeshift.identify.replay import Windows
 from safeshift.sims.drafts import with_euler
@@ -28,9 +28,10 @@ SCALES_ERROR = 0.01
 """Of `total_mass`."""
 COMMON_SCALE_ERROR = 0.2
 SCANS = {
-    "friction": [-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6],
-    "force limit": [-1.8, -1.3, -0.9, -0.6, -0.3],
-    "wheel size": [0.05, 0.1, 0.2],
+    "friction": Scan([-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6]),
+    # A lower limit can mimic whatever stalls a joint, and would then forbid motion that the robot can make.
+    "force limit": Scan([-1.8, -1.3, -0.9, -0.6, -0.3], least_gain=0.3),
+    "wheel size": Scan([0.05, 0.1, 0.2]),
 }
 """Levels to try of the quantities that have no effect until they pass some threshold."""
 CONTACT = ("friction", "contact time constant", "contact damping")
@@ -117,8 +118,8 @@ class ParameterFit:
         return Evidence(partial(errors, file), partial(errors, rough), windows.live[:, settling:], floor, side_errors)
 
 
-def _scans(candidates: Candidates) -> dict[int, list[float]]:
+def _scans(candidates: Candidates) -> dict[int, Scan]:
     """By cause, the levels to try."""
-    delays = [np.linspace(*each.limits, 14).tolist() for each in candidates.parameters if each.quantity == "delay"]
+    delays = [Scan(np.linspace(*each.limits, 14).tolist()) for each in candidates.parameters if each.quantity == "delay"]
     levels = SCANS | dict(zip(["delay"], delays, strict=False))
     return {cause: levels[name] for cause, name in enumerate(candidates.prior[1]) if name in levels}
