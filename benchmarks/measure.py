@@ -28,9 +28,10 @@ def commit() -> str:
 
 
 def without_places(value):
-    """An account names the file of each trial, which is long and of use on no other machine."""
+    """An account and its notes name the files of trials, which are of use on no other machine."""
     if isinstance(value, dict):
-        return {key: without_places(each) for key, each in value.items() if key != "places"}
+        left_out = ("places", "notes") if value.get("account") else ("places",)
+        return {key: without_places(each) for key, each in value.items() if key not in left_out}
     return [without_places(each) for each in value] if isinstance(value, list | tuple) else value
 
 
