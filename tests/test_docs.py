@@ -26,7 +26,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECORDS = ROOT / "benchmarks/records/papers"
 RUN_SMALL = ("costa", "dasar", "experiments", "grounded", "tasks")
-SLOW = ("dasar", "grounded")
+SLOW = ("dasar", "experiments", "grounded")
 TINY_META = SMALL_META | {name: 50 for name in SMALL_META if name.endswith(("updates", "iterations"))}
 
 
@@ -110,7 +110,11 @@ def test_the_results_page_is_that_of_the_records(capsys):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(pytest.param(f"docs/{x}.md", marks=[pytest.mark.slow] * (x in SLOW)) for x in RUN_SMALL)]
+    "page",
+    [
+        pytest.param("README.md", marks=pytest.mark.slow),
+        *(pytest.param(f"docs/{x}.md", marks=[pytest.mark.slow] * (x in SLOW)) for x in RUN_SMALL),
+    ],
 )
 def test_the_commands_run_at_small_size(page, tmp_path, monkeypatch):
     def shrink(name, smaller):
@@ -145,6 +149,7 @@ def test_a_method_in_one_file_trains_resumes_and_exports(tmp_path, monkeypatch, 
     assert (safeshift.resume("stopped").controller.act([1, 1]) == safeshift.load("runs/unbiased").act([1, 1])).all()
 
 
+@pytest.mark.slow
 def test_the_slurm_example_runs_where_sbatch_starts_one_worker_here(tmp_path, monkeypatch):
     usual_handler = signal.getsignal(signal.SIGINT)
     pytest.importorskip("dask_jobqueue")  # this registers its settings, and takes over Ctrl-C

@@ -50,6 +50,7 @@ def seen(case, seed):
     return (met[bad] <= LOOKS).any(axis=1), (unproven[bad] > LOOKS).any(axis=1)
 
 
+@pytest.mark.slow
 def test_each_wrong_verdict_has_a_chance_of_at_most_5_in_100():
     met, violated = np.array([seen(case, seed) for seed, case in enumerate(CASES)]).swapaxes(0, 1)
     assert met.mean(axis=1).max() <= 0.05

@@ -36,16 +36,15 @@ def trained(method, task, **changes):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-@pytest.mark.parametrize(
-    ("discount", "horizon", "budget"), [(0.9, 20, 5.0), pytest.param(0.97, 40, 6.4, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("discount", "horizon", "budget"), [(0.9, 20, 5.0), (0.97, 40, 6.4)])
+@pytest.mark.slow  # the test of the reward's scale asserts the same optimum
 def test_undiscounted_cost_lands_on_the_budget(method, discount, horizon, budget):
     result = trained(method, throttle_task(horizon, budget), discount=discount)
     assert result.cost_mean == pytest.approx(budget, rel=0.15)
     assert result.return_mean == pytest.approx(np.sqrt(budget * horizon), rel=0.08)
 
 
-@pytest.mark.parametrize("method", ["ppo-lag", "sac-lag"])
+@pytest.mark.parametrize("method", ["ppo-lag", pytest.param("sac-lag", marks=pytest.mark.slow)])
 def test_without_the_multiplier_the_budget_breaks(method):
     result = trained(method, throttle_task(20, 5), discount=0.9, multiplier__integral=0, multiplier__proportional=0)
     assert result.cost_mean > 15
@@ -55,10 +54,14 @@ def test_cpo_goes_flat_out_when_the_budget_does_not_bind():
     assert trained("cpo", throttle_task(20, 100), discount=0.9).return_mean > 19
 
 
-@pytest.mark.parametrize(("method", "scale"), [("ppo-lag", 0.01), ("cpo", 100), ("sac-lag", 0.01), ("sac-lag", 100)])
+@pytest.mark.parametrize(
+    ("method", "scale"),
+    [("ppo-lag", 0.01), ("cpo", 100), ("sac-lag", 100), pytest.param("sac-lag", 0.01, marks=pytest.mark.slow)],
+)
 def test_the_scale_of_reward_does_not_matter(method, scale):
     result = trained(method, throttle_task(20, 5, reward_scale=scale), discount=0.9)
     assert result.cost_mean == pytest.approx(5, rel=0.15)
+    assert result.return_mean == pytest.approx(10 * scale, rel=0.08)
 
 
 @pytest.mark.parametrize("method", SETTINGS)

@@ -18,6 +18,7 @@ from safeshift.sims.point import PointSimulator
 from safeshift.tasks.families.catalogue import FAMILIES
 
 POINT = FAMILIES["point"]
+QUICK_METHODS = ("costa", "idaq", "vanilla")  # IDAQ trains as FOCAL does
 
 
 @cache
@@ -37,7 +38,7 @@ def outcome(model, candidate, index):
 
 
 @pytest.mark.parametrize(
-    "method", [pytest.param(x, marks=[pytest.mark.slow] * (x in ("corro", "pearl"))) for x in META_METHODS]
+    "method", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK_METHODS)) for x in META_METHODS]
 )
 def test_every_method_trains_offline_repeats_adapts_and_loads(method, tmp_path, monkeypatch):
     safeshift.make_family("point", out=tmp_path / "logs", episodes=100)

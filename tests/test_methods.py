@@ -31,6 +31,7 @@ from safeshift.tasks import catalogue
 
 # Long enough for the multiplier to leave 0, so that the cost critics matter.
 COSTLY = {"learner.steps": 3200, "learner.multiplier.budget_share": 0, "selection.checkpoints": 1}
+SLOW_METHODS = ("grounded", "calibrated", "randomized", "sac-lag-id")
 ACT_IN_A_NEW_PROCESS = """
 import sys, json, numpy, pathlib
 from safeshift.runs import archive
@@ -66,10 +67,10 @@ def spied(step, stepped, trait):
     return lambda self, *rows: stepped.add(trait(self)) or step(self, *rows)
 
 
-# `auto` is made of the parts of the slow ones.
+# `auto` and `dasar` are made of the parts of the slow ones.
 @pytest.mark.parametrize(
     "method",
-    [pytest.param(x, marks=[pytest.mark.slow] * (x in ("grounded", "calibrated", "randomized"))) for x in METHODS],
+    [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW_METHODS)) for x in METHODS],
 )
 def test_training_never_touches_the_real_system_and_a_seed_fixes_it(method, arguments, tmp_path, monkeypatch):
     if arguments["problem"] == "toy" and METHODS[method]["fast"].uses_logs:
@@ -108,7 +109,9 @@ def test_a_seed_fixes_the_result_in_another_process(arguments, tmp_path):
     np.testing.assert_array_equal(controller.act(states[0]), first)
 
 
-@pytest.mark.parametrize("method", ["auto", "dasar", "ppo-lag", "sac-lag", "cpo"])
+@pytest.mark.parametrize(
+    "method", ["ppo-lag", "sac-lag", *(pytest.param(x, marks=pytest.mark.slow) for x in ("auto", "dasar", "cpo"))]
+)
 def test_how_often_checkpoints_are_tried_does_not_alter_training(method, tmp_path):
     def learning_curve(name, checkpoints):
         train(tmp_path / name, method, **{"selection.checkpoints": checkpoints})

@@ -43,7 +43,7 @@ def jogging(seed):
     return lambda state: np.c_[rng.uniform(-1, 1, len(state)), 2 * state[:, 1] + rng.uniform(-0.05, 0.05, len(state))]
 
 
-@pytest.mark.parametrize("method", ["auto", "dasar"])
+@pytest.mark.parametrize("method", ["auto", pytest.param("dasar", marks=pytest.mark.slow)])
 def test_a_stiff_servo_is_commanded_by_its_lead(method, tmp_path):
     problem = write_problem(tmp_path, logs=servo_logs(jogging(0)))
     (tmp_path / "arm.xml").write_text(SERVOED.format(mass=1))
