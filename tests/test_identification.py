@@ -137,7 +137,7 @@ def test_a_quadruped_knows_its_height_and_speed_from_its_onboard_logs():
     sway = iter(0.25 * np.sin(np.arange(80)[:, None] * 0.3 + np.arange(12)))
     truth = run_episodes(task, real, lambda seen: np.tile(home + next(sway), (len(seen), 1)), task.start(rng, 3))
     logs = as_read(truth, real, source.logged)
-    logs.steps.state[:, 2] = 0.36
+    logs.steps.state[:, 2] = 0.3
     estimate = States.of(real, Measurements.of(real, source.logged), logs).filtered.steps.state
     errors, late = estimate - truth.steps.state, truth.clocks > 25
     assert np.abs(errors[late, 2]).mean() < 0.004

@@ -24,6 +24,10 @@ NEGLIGIBLE_ERROR = 2e-4
 LEAST_ROUND_GAIN = 0.02
 SECANTS = (0.25, 0.12, 0.06)
 """In reaches, round by round. Contacts make small differences useless."""
+MEMORIES = 4
+"""The length of a window."""
+USUAL_WINDOW = 25
+"""In steps. Longer windows, as at high rates, are no fewer."""
 SCALES_ERROR = 0.01
 """Of `total_mass`."""
 COMMON_SCALE_ERROR = 0.2
@@ -40,14 +44,17 @@ CONTACT = ("friction", "contact time constant", "contact damping")
 @dataclass(frozen=True)
 class ParameterFit:
     steps: PositiveInt = 1000
-    """How many logged steps to fit to."""
+    """How many logged steps to fit to. Logs at a high rate get more."""
     rounds: NonNegativeInt = 6
     """At most, for what all parts share and again for each part. With 0 the simulator is taken as given."""
-    memory: PositiveFloat = 0.017
-    """In seconds: how soon the replay is pulled to the readings. One that stays apart for long diverges."""
+    memory: tuple[PositiveFloat, PositiveFloat] = (0.1, 0.017)
+    """In seconds, without contacts and with them: how soon the replay is pulled to the readings.
 
-    def gain(self, period: float) -> float:
-        return -float(np.expm1(-period / self.memory))
+    A long one shows errors that add up slowly. But one that stays apart for long meets other contacts than the robot.
+    """
+
+    def gain(self, file: MujocoSimulator) -> float:
+        return -float(np.expm1(-file.control_period / self.memory[touches(file.model)]))
 
     def fit(self, problem: Problem, fixed: Collection[str], rng: np.random.Generator, journal: Journal) -> Fitted:
         file, logs = problem.simulator, problem.logs
@@ -67,7 +74,10 @@ class ParameterFit:
         for stage in (shared, range(len(names))):
             for done in range(self.rounds):
                 if done < 2:
-                    search.scan(scans)
+                    first = (
+                        stage is shared and not done
+                    )  # a lower limit would mimic the friction that is not yet fitted
+                    search.scan({x: scan for x, scan in scans.items() if not (first and names[x] == "force limit")})
                 # The shape of MuJoCo's friction cone also sets its contacts' softness, which friction would mimic.
                 if done == 1 and touches(candidates.file.model):
                     other = partial(evidence, candidates.with_cone(1 - cone))
@@ -85,15 +95,16 @@ class ParameterFit:
         return cone, search.changes, search.draws([cause for cause in shared if names[cause] in SCANS], rng, DRAWS)
 
     def _windows(self, candidates: Candidates, logs: Episodes) -> Windows:
-        length = round(6 / self.gain(candidates.file.control_period)) * (
+        length = round(max(MEMORIES / self.gain(candidates.file), 9)) * (
             1 if candidates.measurements.shows_motion else 2
         )
-        return Windows.spread(logs, max(min(length, len(logs.steps.state) // 16), 2), self.steps)
+        length = max(min(length, len(logs.steps.state) // 16), 2)
+        return Windows.spread(logs, length, max(self.steps, self.steps * length // USUAL_WINDOW))
 
     def _evidence(
         self, candidates: Candidates, changes: np.ndarray, windows: Windows, total_mass: float | None
     ) -> Evidence:
-        file, gain = candidates.file, self.gain(candidates.file.control_period)
+        file, gain = candidates.file, self.gain(candidates.file)
         settling = windows.rows.shape[1] // 6  # the first errors show mostly those of the first state
         starts = windows.starts(candidates.simulator(changes), candidates.sensors(changes), gain)
 
@@ -120,6 +131,8 @@ class ParameterFit:
 
 def _scans(candidates: Candidates) -> dict[int, Scan]:
     """By cause, the levels to try."""
-    delays = [Scan(np.linspace(*each.limits, 14).tolist()) for each in candidates.parameters if each.quantity == "delay"]
+    delays = [
+        Scan(np.linspace(*each.limits, 14).tolist()) for each in candidates.parameters if each.quantity == "delay"
+    ]
     levels = SCANS | dict(zip(["delay"], delays, strict=False))
     return {cause: levels[name] for cause, name in enumerate(candidates.prior[1]) if name in levels}

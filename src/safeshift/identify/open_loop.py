@@ -8,7 +8,6 @@ import numpy as np
 from safeshift.core.episodes import Episodes
 from safeshift.core.hidden import at_start
 from safeshift.core.protocols import Simulator
-from safeshift.identify.fitting import ParameterFit
 from safeshift.identify.replay import Measurements, Windows
 
 HELD_WINDOW, FREE_WINDOW = 1.0, 0.1
@@ -73,7 +72,7 @@ def _replayed(simulator: Simulator, windows: Windows, measurements: Measurements
     steps, layout = windows.logs.steps, measurements.instruments.state_layout
     physics = steps.state[:, : len(layout.names)]
     windows = replace(windows, logs=Episodes(steps._replace(state=at_start(simulator, physics))))
-    starts = windows.starts(simulator, measurements, ParameterFit().gain(layout.period or 1))
+    starts = windows.starts(simulator, measurements, 1.0)
     if measurements.shows_motion:
         starts[:, : physics.shape[1]] = physics[windows.rows[:, 0]]
     return windows.replayed(simulator, measurements, starts, 0.0).states

@@ -60,7 +60,7 @@ QUANTITIES = {
     "gain": Quantity({}, FACTOR, 0.12, 0.04, 0.6),
     "servo stiffness": Quantity({}, FACTOR, 0.1, 0.02, 0.6),
     "motor constant": Quantity({}, FACTOR, 0.1, 0.03, 0.6),
-    "force limit": Quantity(dict.fromkeys(["actuator_forcerange", "jnt_actfrcrange"]), FACTOR, 0.2, 0, 0.6),
+    "force limit": Quantity(dict.fromkeys(["actuator_forcerange", "jnt_actfrcrange"]), FACTOR, 0.15, 0, 0.15),
     "force offset": Quantity({"actuator_biasprm": 0}, "N m", 0, 0.005, 0.3, 1, signed=True),
     "dead band": Quantity({"actuation.dead_band": None}, "command", 0.2, 0.1, 2, 5),
     "torque-speed loss": Quantity({"actuation.speed_loss": None}, "s/rad", 0.3, 0.1, 2, 4),
