@@ -230,7 +230,10 @@ class Estimation:
             whole = curvature + np.diag(1e-9 * apart + 1e-3 / self.variances[self._free])
             unsound, directions = eigh(noise @ noise.T, whole)
             sound = whole @ directions * (1 - unsound).clip(0, 1) @ directions.T
-            curvature, scores = sound @ curvature @ sound.T, scores @ sound.T
+            # Reweighting bounds the misfit from above, with more curvature than that has.
+            live = root[self._evidence.live]
+            true_share = np.mean(QUADRATIC_RANGE**2 * live**6) / np.mean(live**2)
+            curvature, scores = true_share * sound @ curvature @ sound.T, scores @ sound.T
         curvature, scores = curvature / redundancy, scores / redundancy
         side = self._evidence.side_errors(self.changes)
         nudged = [self._evidence.side_errors(self.changes + 1e-5 * moved) for moved in basis.T]
