@@ -154,9 +154,9 @@ class Identification:
         journal.report("learning the simulator's error")
         physics, states, parts = posterior.physics, posterior.states, posterior.split
         joints = partial(self.grounding.fit_joints, physics, parts.fitting(states.filtered).steps, rng)
-        # A network would read entries that are only the model's own guesses, and learn to keep the robot near those.
-        if not posterior.measurements.shows_motion:
-            members, decision = _joints_alone(posterior, journal.once(rng, joints), "as the logs lack some positions")
+        # A network would read entries that are only estimates, and learn their errors in place of the simulator's.
+        if not posterior.measurements.whole:
+            members, decision = _joints_alone(posterior, journal.once(rng, joints), "as the logs lack part of the state")
         else:
             if states.noisy:  # filtering the logs gives a better model, which filters them better
                 better = journal.once(rng, joints)(physics)

@@ -61,6 +61,10 @@ class Measurements:
         """Whether the readings give each entry of the state."""
         return self.instruments.given_by(self.sizes)
 
+    @property
+    def whole(self) -> bool:
+        return bool(self.measured[: self.instruments.state_layout.velocities.stop].all())
+
     @cached_property
     def shows_motion(self) -> bool:
         """Whether every position is measured, so that a velocity that is not follows from them."""
