@@ -65,10 +65,9 @@ def calibrate(
     assert unseen is not None
 
     journal = Journal(on_progress and (lambda stage, _: on_progress(Progress(stage, 0))))
-    posterior = identification.posterior(
-        replace(posed, logs=fitting), generator("training", seed), journal, NOT_IN_MJCF
-    )
-    fitted = posterior.fitted
+    posed, rng = replace(posed, logs=fitting), generator("training", seed)
+    physical = identification.physical(posed, rng, journal, NOT_IN_MJCF)
+    fitted, posterior = physical.fitted, identification.corrected(physical, posed, rng, journal)
     assert fitted is not None
     delay = fitted.simulator.value("actuation.delay").item()
     with drafted(out) as folder:
@@ -85,7 +84,7 @@ def calibrate(
             joints=[{"name": name, **replays.rmse(entry)} for entry, name in enumerate(replays.names)],
             delay_seconds=delay,
             parameters=[FittedParameter(*row) for row in fitted.table],
-            advice=posterior.advice,
+            advice=physical.advice,
             decisions=assembled.notes + posterior.decisions,
             warnings=_warnings(replays),
         )

@@ -50,6 +50,15 @@ class Fitted:
     def simulator(self) -> MujocoSimulator:
         return self.candidates.simulator(self.changes)
 
+    def around(self, changes: np.ndarray, share: float = 1.0) -> Fitted:
+        """With these as the most likely, and a `share` of the spread, but for open friction or force limits."""
+        prior, known = (
+            self.candidates.prior[0],
+            np.array([row.determined or row.name not in REMEDIES for row in self.table]),
+        )
+        draws = changes + np.where(known, share, 1) * (self.draws - self.changes)
+        return Fitted(self.candidates, changes, draws.clip(prior.low, prior.high))
+
     def levels(self, draws: np.ndarray) -> dict[str, np.ndarray]:
         """For each quantity, its parts' mean change in each of the `draws`."""
         quantities = dict.fromkeys(each.quantity for each in self.candidates.parameters)

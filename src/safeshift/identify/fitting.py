@@ -32,12 +32,14 @@ SCALES_ERROR = 0.01
 """Of `total_mass`."""
 COMMON_SCALE_ERROR = 0.2
 SCANS = {
-    "friction": Scan([-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6]),
-    # A lower limit can mimic whatever stalls a joint, and would then forbid motion that the robot can make.
+    "friction": Scan([-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6], least_gain=0.2),
     "force limit": Scan([-1.8, -1.3, -0.9, -0.6, -0.3], least_gain=0.3),
     "wheel size": Scan([0.05, 0.1, 0.2]),
 }
-"""Levels to try of the quantities that have no effect until they pass some threshold."""
+"""Levels to try of the quantities that have no effect until they pass some threshold.
+
+In a model that is still far off, sliding feet or stalling motors would hide other errors, so those take a large gain.
+"""
 CONTACT = ("friction", "contact time constant", "contact damping")
 
 

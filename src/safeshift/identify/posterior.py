@@ -69,6 +69,9 @@ class Posterior:
         count = min(len(corrections), len(robots))
         return Worlds([correct(Worlds(robots[first::count])) for first, correct in enumerate(corrections[:count])])
 
+    def noting(self, decision: str) -> Posterior:
+        return replace(self, decisions=[*self.decisions, decision])
+
     def draws(self, pairs: int, rng: np.random.Generator) -> np.ndarray | None:
         return self.fitted and self.fitted.spanning(pairs, rng)
 
@@ -142,32 +145,57 @@ class Identification:
     least_network_cut: Share = 0.1
     """The share of drift that the networks must remove. If they remove less, they have mostly fitted noise."""
 
-    def posterior(
-        self, problem: Problem, rng: np.random.Generator, journal: Journal, fixed: Collection[str] = ()
+    def posterior(self, problem: Problem, rng: np.random.Generator, journal: Journal) -> Posterior:
+        return self.corrected(self.physical(problem, rng, journal), problem, rng, journal)
+
+    def corrected(
+        self, posterior: Posterior, problem: Problem, rng: np.random.Generator, journal: Journal
     ) -> Posterior:
-        """The quantities in `fixed` stay as they are in the file."""
-        posterior = self.physical(problem, rng, journal, fixed)
+        """With what its physics lacks."""
         if posterior.drift <= self.negligible_drift:
-            decision = f"Learned no correction: held-out drift is only {posterior.drift:.2%}."
-            return replace(posterior, decisions=[*posterior.decisions, decision])
+            return posterior.noting(f"Learned no correction: held-out drift is only {posterior.drift:.2%}.")
         assert problem.logs is not None
         journal.report("learning the simulator's error")
-        physics, states, parts = posterior.physics, posterior.states, posterior.split
-        joints = partial(self.grounding.fit_joints, physics, parts.fitting(states.filtered).steps, rng)
+        posterior, joints = self._with_joints(posterior, problem.logs, rng, journal)
         # A network would read entries that are only estimates, and learn their errors in place of the simulator's.
         if not posterior.measurements.whole:
-            members, decision = _joints_alone(posterior, journal.once(rng, joints), "as the logs lack part of the state")
+            members, decision = _joints_alone(posterior, joints, "as the logs lack part of the state")
         else:
-            if states.noisy:  # filtering the logs gives a better model, which filters them better
-                better = journal.once(rng, joints)(physics)
-                posterior = replace(posterior, states=States.of(better, posterior.measurements, problem.logs))
+            if posterior.states.noisy:  # filtering the logs gives a better model, which filters them better
+                states = States.of(joints(posterior.physics), posterior.measurements, problem.logs)
+                posterior = replace(posterior, states=states)
             members, decision = self._corrections(posterior, problem.task.dynamics_view, rng, journal)
-        return replace(posterior, members=members, decisions=[*posterior.decisions, decision])
+        # The parameters were in doubt by an error that is now partly explained.
+        left = posterior.drift_with(*members.training) / posterior.drift_with(NO_CORRECTION)
+        fitted = posterior.fitted and posterior.fitted.around(posterior.fitted.changes, left)
+        return replace(posterior, members=members, fitted=fitted).noting(decision)
+
+    def _with_joints(
+        self, posterior: Posterior, logs: Episodes, rng: np.random.Generator, journal: Journal
+    ) -> tuple[Posterior, Correction]:
+        """The joints' own forces. If those do as well with the file's parameters, the fit has only mimicked them."""
+
+        def joints_for(own: Posterior) -> Correction:
+            steps = own.split.fitting(own.states.filtered).steps
+            return journal.once(rng, partial(self.grounding.fit_joints, own.physics, steps, rng))
+
+        joints = joints_for(posterior)
+        if posterior.fitted is None or not posterior.measurements.whole:
+            return posterior, joints
+        fitted = posterior.fitted.around(0 * posterior.fitted.changes)
+        measurements = fitted.candidates.measurements
+        states = States.of(fitted.simulator, measurements, logs)
+        given = replace(posterior, physics=fitted.simulator, fitted=fitted, measurements=measurements, states=states)
+        if given.drift_with(own := joints_for(given)) > posterior.drift_with(joints):
+            return posterior, joints
+        return given.noting(
+            "Went back to the file's parameters, as the joints' own forces explain the logs better."
+        ), own
 
     def physical(
         self, problem: Problem, rng: np.random.Generator, journal: Journal, fixed: Collection[str] = ()
     ) -> Posterior:
-        """With no learned correction."""
+        """With no learned correction. The quantities in `fixed` stay as they are in the file."""
         given, logs = problem.simulator, problem.logs
         assert logs is not None
         parts = Split.of(logs, self.held_out_share, rng)
