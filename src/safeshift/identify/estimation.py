@@ -69,8 +69,8 @@ def _misfit(errors: np.ndarray) -> float:
 
 class Scan(NamedTuple):
     levels: Sequence[float]
-    least_gain: float = 2 * LEAST_GAIN
-    """The share of the misfit that a level must remove."""
+    least_gains: tuple[float, float] = (2 * LEAST_GAIN, 2 * LEAST_GAIN)
+    """The share of the misfit that a level must remove, before anything is fitted and after."""
 
 
 class _Linearised(NamedTuple):
@@ -128,11 +128,11 @@ class Estimation:
         self.descend()
         self._sloped_at, self.variances = sloped_at, variances
 
-    def scan(self, scans: Mapping[int, Scan]) -> None:
+    def scan(self, scans: Mapping[int, Scan], first: bool) -> None:
         """For what slopes miss, as when a foot that sticks does not feel a small change of friction."""
-        for cause, (own, least_gain) in scans.items():
+        for cause, (own, least_gains) in scans.items():
             misfits = [self._rough_misfit(cause, level) for level in own]
-            if min(misfits) < (1 - least_gain) * self._rough_misfit(cause, self.causes[cause]):
+            if min(misfits) < (1 - least_gains[not first]) * self._rough_misfit(cause, self.causes[cause]):
                 self.causes = self._with(cause, own[np.argmin(misfits)])
         self._errors = self._evidence.errors(self.changes)
 

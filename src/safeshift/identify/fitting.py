@@ -32,8 +32,8 @@ SCALES_ERROR = 0.01
 """Of `total_mass`."""
 COMMON_SCALE_ERROR = 0.2
 SCANS = {
-    "friction": Scan([-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6], least_gain=0.2),
-    "force limit": Scan([-1.8, -1.3, -0.9, -0.6, -0.3], least_gain=0.3),
+    "friction": Scan([-1.6, -1.0, -0.6, -0.3, 0.3, 0.6, 1.0, 1.6], least_gains=(0.5, 0.2)),
+    "force limit": Scan([-1.8, -1.3, -0.9, -0.6, -0.3], least_gains=(0.7, 0.3)),
     "wheel size": Scan([0.05, 0.1, 0.2]),
 }
 """Levels to try of the quantities that have no effect until they pass some threshold.
@@ -73,21 +73,20 @@ class ParameterFit:
         evidence = partial(self._evidence, windows=self._windows(candidates, logs), total_mass=total_mass)
         search = Estimation(prior, partial(evidence, candidates))
         shared, scans = [cause for cause, name in enumerate(names) if name], _scans(candidates)
-        for stage in (shared, range(len(names))):
+        # Soft or slippery contacts would mimic a link of the wrong length, so lengths do not wait.
+        coarse = sorted({*shared, *np.flatnonzero(prior.basis[candidates.among("link offset")].any(axis=0)).tolist()})
+        for stage in (coarse, range(len(names))):
             for done in range(self.rounds):
                 if done < 2:
-                    first = (
-                        stage is shared and not done
-                    )  # a lower limit would mimic the friction that is not yet fitted
-                    search.scan({x: scan for x, scan in scans.items() if not (first and names[x] == "force limit")})
+                    search.scan(scans, first=stage is coarse and not done)
                 # The shape of MuJoCo's friction cone also sets its contacts' softness, which friction would mimic.
                 if done == 1 and touches(candidates.file.model):
                     other = partial(evidence, candidates.with_cone(1 - cone))
                     cone ^= search.switch_if_better(other, [cause for cause in shared if names[cause] in CONTACT], rng)
-                secant = SECANTS[min(done + (stage is not shared), len(SECANTS) - 1)]
+                secant = SECANTS[min(done + (stage is not coarse), len(SECANTS) - 1)]
                 parts = search.moved([cause for cause in stage if cause not in shared], 2 * secant)
                 search.differentiate([*parts, *shared], secant, rng)
-                if stage is not shared:  # slopes that are each a little off would not add up to none along this valley
+                if stage is not coarse:  # slopes that are each a little off would not add up to none along this valley
                     ends = (candidates.scaled(search.changes, way * SECANTS[-1]) for way in (1, -1))
                     search.difference(next(ends), next(ends), candidates.among("mass").astype(float), rng)
                 if search.descend() < LEAST_ROUND_GAIN or search.explained:
