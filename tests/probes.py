@@ -44,6 +44,7 @@ TINY_GROUNDED = TINY_REFINEMENT | {
     "forecast.episodes": 4,
 }
 TINY_AUTO = TINY_GROUNDED | TINY_CALIBRATION
+EXACT_AUTO = TINY_AUTO | {"calibration.rounds": 6}
 TINY_AIDED = {name: value for name, value in TINY_DASAR.items() if name.startswith(("learner", "judge", "selection"))}
 TINY_CPQ = {name: value for name, value in TINY_AIDED.items() if "steps" not in name} | {"learner.iterations": 20}
 TINY = {
@@ -105,9 +106,9 @@ def make_task(cost=free, budget=5, max_step_cost=1.0, clip_cost=False, **changes
     return Task(**fields | changes)
 
 
-def fitted(simulator, logs, sensors=None, total_mass=None, steps=150, **settings):
+def fitted(simulator, logs, sensors=None, total_mass=None, steps=150, fixed=(), **settings):
     problem = Problem(make_task(), simulator, logs, sensors=sensors or {}, total_mass=total_mass)
-    return ParameterFit(steps, **settings).fit(problem, (), np.random.default_rng(0), Journal())
+    return ParameterFit(steps, **settings).fit(problem, fixed, np.random.default_rng(0), Journal())
 
 
 def row_of(fit, name):

@@ -24,6 +24,7 @@ from safeshift.problems.rows import Rows
 from safeshift.sims.layouts import layout_of
 from safeshift.sims.mujoco import MujocoSimulator
 from safeshift.tasks.catalogue import BENCHMARKS
+from safeshift.tasks.quadruped.trot import Trot
 
 PERIOD, HOME = 0.02, np.array([0.8, -1.5])
 LINK = """<body pos="0 0 -0.25"><joint name="{}" axis="0 1 0" range="-160 160" damping="0.1" armature="0.01"
@@ -84,9 +85,13 @@ def table_of(rows, state, action):
 @cache
 def trot():
     quadruped = BENCHMARKS["quadruped"]
-    logs = quadruped.logs(replace(quadruped.task(), horizon=120), episodes=4)
-    size = quadruped.real_system().state_size
-    return logs.steps.state[:, :size].reshape(4, 120, -1), logs.steps.action.reshape(4, 120, -1)
+    task, system, pilot = quadruped.task(), quadruped.real_system(), Trot(rng := np.random.default_rng(0))
+    state, command, steps = task.start(rng, 4), task.commands[0].draw(rng, 4), []
+    for _ in range(120):
+        action = pilot.act({**system.read(quadruped.reads, state, state[:, 7:19]), "velocity": command})
+        steps.append((state, action := action.clip(system.actions.low, system.actions.high)))
+        state = system.step(state, action).next_state
+    return tuple(np.stack(each, axis=1) for each in zip(*steps, strict=True))
 
 
 @cache

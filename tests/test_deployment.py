@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from probes import TINY_AUTO, make_task
+from probes import EXACT_AUTO, make_task
 from robots import PROBLEM, TASK, arm, record, write_logs, write_problem
 
 import safeshift
@@ -39,7 +39,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     problem = write_problem(folder, MARKED, PROBLEM.replace("budget = 5", f'budget = 2\nname = "{NAME}"'))
     (folder / "arm.xml").write_text((folder / "arm.xml").read_text().replace("shoulder", "&lt;i>$\\x$"))
-    return safeshift.train(problem, out=folder / "run", settings=TINY_AUTO).path
+    return safeshift.train(problem, out=folder / "run", settings=EXACT_AUTO | {"learner.steps": 40_000}).path
 
 
 @pytest.fixture

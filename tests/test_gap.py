@@ -1,7 +1,7 @@
 """The point of it all, on a MuJoCo model: the real cart has twice the motor of its model."""
 
 import numpy as np
-from probes import TINY_AUTO
+from probes import EXACT_AUTO
 from robots import record, write_logs
 
 import safeshift
@@ -42,5 +42,5 @@ def test_auto_keeps_a_budget_that_a_naive_learner_breaks(tmp_path):
 
     believed, naive = tried("ppo-lag", LEARNING)
     assert believed.cost_mean <= 2 and naive.cost_mean > 10
-    _, auto = tried("auto", TINY_AUTO | LEARNING)
+    _, auto = tried("auto", EXACT_AUTO | LEARNING)
     assert auto.cost_mean <= 2 and auto.return_mean > 1.3 * auto.logged.return_mean

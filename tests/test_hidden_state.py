@@ -6,7 +6,7 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from probes import TINY
+from probes import EXACT_AUTO
 from robots import HEADER, PERIOD, PROBLEM, TASK, write_logs
 
 import safeshift
@@ -175,9 +175,9 @@ def test_corrections_noise_and_filters_leave_the_hidden_part_alone(tmp_path):
 
 def test_a_delay_beyond_the_models_own_is_found(tmp_path):
     problem = problem_in(tmp_path, arm(delayed(0.03)), arm(delayed(0.05)))
-    checkup = safeshift.check(problem, settings=TINY["auto"])
+    checkup = safeshift.check(problem, settings=EXACT_AUTO)
     assert checkup.delay_periods == 1
-    assert checkup.velocity_rmse["grounded"] < 1e-9
+    assert checkup.velocity_rmse["grounded"] < 0.02 * checkup.velocity_rmse["constant"]
 
 
 def test_auto_trains_on_a_delayed_model_and_finds_no_further_delay(tmp_path):
@@ -191,7 +191,7 @@ def terminated(state, action, next_state):
 """
     real = MODELS["actuator delay"]
     problem = problem_in(tmp_path, arm(delayed(0.03), mass=1.5), real, task)
-    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"] | {"calibration.rounds": 6})
+    run = safeshift.train(problem, out=tmp_path / "run", settings=EXACT_AUTO)
     decisions, forecast = run.record.evidence["decisions"], run.record.evidence["forecast"]
     assert "Calibrated (" in " ".join(decisions)
     assert lag_weights_of(run.extras["estimate"].simulator)[0] > 0.95

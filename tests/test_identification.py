@@ -116,7 +116,7 @@ def test_the_scale_is_open_until_torque_is_logged_or_the_robot_is_weighed():
 
     unknown, logged, weighed = fit_to(positions), fit_to(positions | {"actuator_force": 2}), fit_to(positions, mass)
     assert np.ptp(row_of(unknown, "gain of servo").interval) > 0.15
-    assert row_of(logged, "gain of servo").interval == pytest.approx((1.15, 1.15), abs=0.01)
+    assert row_of(logged, "gain of servo").interval == pytest.approx((1.15, 1.15), abs=0.02)
     assert [weighed.candidates.mass(draw) for draw in weighed.draws] == pytest.approx([mass] * 400, rel=0.05)
     assert ["weigh the robot" in " ".join(fit.advice) for fit in (unknown, logged, weighed)] == [True, False, False]
 

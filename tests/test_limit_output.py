@@ -87,7 +87,7 @@ def test_check_copes_with_logs_that_lack_the_whole_state(tmp_path, shown):
     text = shown("check", write_problem(tmp_path, RATES_ONLY))
     assert "return not measured" in text and "for the limits that the logs measure" in text
     assert "torque not measured 3 - - undecided" in text
-    assert "action delay" not in text and "Root mean square" not in text
+    assert "action delay" in text and "position error" not in text
 
 
 def test_one_cost_gains_only_a_line_about_the_logged_controller(capsys):

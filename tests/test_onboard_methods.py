@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import turret
 from probes import TINY, TINY_ON_POLICY
-from turret import ENCODER_ONLY, LIMITS, PROBLEM
+from turret import ENCODER_ONLY, PROBLEM
 
 import safeshift
 from safeshift.cli.main import main
@@ -87,9 +87,11 @@ def test_a_method_for_one_limit_takes_sensors_and_commands(method, tmp_path):
     assert_deployable(train(tmp_path, method, problem), ("speed",))
 
 
-def test_a_method_that_needs_states_refuses_logs_without_them(tmp_path):
-    with pytest.raises(InputError, match="needs logs of the whole state, but these hold only joint_pos"):
-        train(tmp_path, "dasar", ENCODER_ONLY)
+@pytest.mark.parametrize("method", cases(["cloned", "dasar"], quick=["cloned"]))
+def test_a_method_that_needs_states_takes_estimated_ones(method, tmp_path):
+    run = train(tmp_path, method, ENCODER_ONLY)
+    velocities = run.extras["estimate"].held_out.steps.state[:, 1]
+    assert velocities.std() > 0.01 and "joint_vel" not in run.controller.inputs
 
 
 def test_the_manuals_new_method_works_unchanged(tmp_path, monkeypatch):
@@ -181,8 +183,8 @@ def test_check_gives_each_limit_and_names_those_that_the_logs_do_not_measure(pro
     file = turret.write_problem(
         tmp_path, problem.replace("[limits]", "[limits]\nshaking = {at_most = 1e6, budget = 1}")
     )
-    assert main(["check", str(file), "--json"]) == 0
+    assert main(["check", str(file), "--json", "--set", "calibration.steps=100", "grounding.force.steps=300"]) == 0
     shown = json.loads(capsys.readouterr().out)
     assert [x["measured"] for x in shown["logged"]["limits"].values()] == [False, True, True]
     assert any("do not measure the limit shaking" in each for each in shown["warnings"])
-    assert bool(shown["velocity_rmse"]) == (LIMITS in problem)
+    assert shown["position_rmse"]["grounded"] <= 1.1 * shown["position_rmse"]["simulator"] + 1e-3

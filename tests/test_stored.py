@@ -22,7 +22,7 @@ ONLY_WHILE_TRAINING = {
     "correction": "a checkpoint's fitted ensemble; a finished run holds the simulators that it made",
     "family": "a meta run's logs, which are deleted when it finishes",
     "outcome": "part of a snapshot",
-    "parameter": "a checkpoint's calibration; a finished run holds the model that it changed",
+    "parameter": "a checkpoint's calibration, in format 1",
     "snapshot": "a checkpoint's candidate policies; a finished run holds the chosen one as a controller",
 }
 ONBOARD = json.loads((STORED / "onboard.json").read_text())

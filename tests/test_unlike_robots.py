@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from probes import STILL, TINY, fitted, make_task
+from probes import EXACT_AUTO, STILL, TINY, fitted, make_task, row_of
 from robots import ARM, arm, record, write_logs, write_problem
 
 import safeshift
@@ -94,7 +94,7 @@ def test_logs_a_fleet_and_whole_episodes_agree_on_a_delay(delay, seed):
 
 def test_auto_finds_a_delay_and_the_mass_behind_it(tmp_path):
     problem = write_problem(tmp_path, logs=[delayed_run(rows) for rows in record(arm())])
-    run = safeshift.train(problem, out=tmp_path / "run", settings=TINY["auto"] | {"calibration.rounds": 6})
+    run = safeshift.train(problem, out=tmp_path / "run", settings=EXACT_AUTO)
     assert "delay +0.0" in "".join(run.decisions)
     assert lag_weights_of(run.extras["estimate"].simulator)[1] == pytest.approx(1, abs=0.02)
     assert run.forecast["drift"] < 0.002
@@ -130,23 +130,22 @@ def test_a_fall_never_pays_though_every_reward_is_negative(floored, tmp_path, mo
     assert (run.controller.act([0.0])[0] < 0) == floored
 
 
-def fitted_drift(real, wrong):
+def wandering(real):
     rng = np.random.default_rng(0)
 
     def act(state):
         return real.actions.to_physical(state, rng.uniform(-1, 1, (len(state), real.actions.size)))
 
     start = np.tile(np.r_[real.model.qpos0, np.zeros(real.model.nv)], (8, 1))
-    logs = run_episodes(make_task(horizon=40), real, act, start)
-    simulator = fitted(wrong, logs).simulator
-    return drift(simulator, as_sent(simulator, logs))
+    return run_episodes(make_task(horizon=40), real, act, start)
 
 
 def test_a_load_and_a_tilted_base_take_a_fit_of_every_part():
     load = '<geom size="0.03" pos="0.04 0 -0.3" mass="0.4" contype="0"/></body>'
     model = ARM.format(mass=1).replace("</body>", load, 1).replace("<option", '<option gravity="0.8 0 -9.8"')
     real = MujocoSimulator(model, 2)
-    assert fitted_drift(real, arm()) < 0.005
+    simulator = fitted(arm(), logs := wandering(real)).simulator
+    assert drift(simulator, as_sent(simulator, logs)) < 0.005
 
 
 def test_the_size_of_a_wheel_is_found():
@@ -155,7 +154,8 @@ def test_the_size_of_a_wheel_is_found():
         <body><joint name="axle" axis="0 1 0"/><inertial pos="0 0 0" mass="1" diaginertia="0.01 0.01 0.01"/>
         <geom size="{}"/></body></body></worldbody>
         <actuator><motor joint="axle" ctrlrange="-1 1"/></actuator></mujoco>"""
-    assert fitted_drift(MujocoSimulator(cart.format(0.11), 5), MujocoSimulator(cart.format(0.105), 5)) < 0.01
+    fit = fitted(MujocoSimulator(cart.format(0.105), 5), wandering(MujocoSimulator(cart.format(0.11), 5)))
+    assert 0.105 * row_of(fit, "wheel size of geom 2").value == pytest.approx(0.11, abs=0.0005)
 
 
 def test_a_users_run_of_format_1_acts_as_it_did_and_can_be_measured(tmp_path):

@@ -77,6 +77,10 @@ class Measurements:
         shown[[rate for at, rate in layout.rates.items() if shown[at]]] = True
         return shown
 
+    def settle(self, simulator: Simulator) -> bool:
+        """Whether they give its whole state with no replay. What it hides depends on its parameters."""
+        return self.shows_motion and visible(simulator).stop == simulator.state_size
+
     def with_lag(self, lag: np.ndarray) -> Measurements:
         other = replace(self, lag=lag)
         vars(other).update({name: getattr(self, name) for name in ("layout", "entries", "sensed", "measured")})
@@ -137,8 +141,7 @@ class Windows:
     def starts(self, simulator: Simulator, measurements: Measurements, gain: np.ndarray | float) -> np.ndarray:
         """The states at which they begin, as the steps before each show them."""
         firsts = self.rows[:, 0]
-        settled = measurements.shows_motion and visible(simulator).stop == simulator.state_size
-        if settled:
+        if measurements.settle(simulator):
             return self.logs.steps.state[firsts]
         lead_in = Windows.at(self.logs, firsts, range(-LEAD_IN, 0))
         earliest = firsts - lead_in.live.sum(axis=1)

@@ -41,7 +41,7 @@ class States(NamedTuple):
     @staticmethod
     def of(simulator: Simulator, measurements: Measurements, logs: Episodes) -> States:
         measured = measurements.measured
-        as_read = logs if measurements.shows_motion else with_estimated_states(simulator, measurements, logs, 1.0)
+        as_read = logs if measurements.settle(simulator) else with_estimated_states(simulator, measurements, logs, 1.0)
         noise = Noise(*(x[: len(measured)] * measured for x in leftover_noise(simulator, as_sent(simulator, as_read))))
         if np.count_nonzero(noise.sensor) < min(LEAST_NOISY_SHARE * measured.sum(), ENOUGH_NOISY):
             filtered, sensor = as_read, 0 * noise.sensor

@@ -48,7 +48,7 @@ QUANTITIES = {
     "inertia": Quantity({"body_inertia": None}, FACTOR, 0.08, 0.05),
     **_along("centre of mass in", "body_ipos", "xyz", "m", 0.05, 0.5, 4),
     "link offset": Quantity({"body_pos": None}, FACTOR, 0, 0.002, 0.1, 0.3),
-    "wheel size": Quantity(dict.fromkeys(["geom_size", "geom_rbound", "geom_aabb"]), FACTOR, 0.01, 0.005, 0.1, 0.3),
+    "wheel size": Quantity(dict.fromkeys(["geom_size", "geom_rbound", "geom_aabb"]), FACTOR, 0.01, 0.005, 0.03, 0.3),
     "armature": Quantity({"dof_armature": None}, "kg m^2", 0.8, 0.15, most=9),
     "damping": Quantity({"dof_damping": None}, "N m s/rad", 0.8, 0.15, most=9),
     "dry friction": Quantity({"dof_frictionloss": None}, "N m", 0.8, 0.2, most=9),
