@@ -16,7 +16,7 @@ from measure import append
 
 from safeshift.api.problems import Source
 from safeshift.core.journal import Journal
-from safeshift.identify.posterior import Identification
+from safeshift.identify.identification import Identification
 
 PERIOD, SUBSTEPS, EPISODES, STEPS = 0.02, 4, 12, 150
 # A usual value, and how far the file is off in all links and in each, as standard deviations of the logarithm.

@@ -12,7 +12,7 @@ from safeshift.core.problem import Problem
 from safeshift.core.rollout import run_episodes
 from safeshift.core.sensors import Sensors
 from safeshift.core.views import PLAIN, View
-from safeshift.identify.posterior import Identification
+from safeshift.identify.identification import Identification
 from safeshift.identify.replay import Measurements
 from safeshift.identify.split import Split
 from safeshift.identify.states import States, kalman_gain

@@ -15,7 +15,7 @@ from safeshift.core.rollout import run_episodes
 from safeshift.identify.candidates import Candidates
 from safeshift.identify.estimation import relevance
 from safeshift.identify.fitting import ParameterFit
-from safeshift.identify.posterior import Identification
+from safeshift.identify.identification import Identification
 from safeshift.identify.replay import Measurements
 from safeshift.identify.states import States
 from safeshift.models.accuracy import drift

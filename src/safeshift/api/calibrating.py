@@ -15,8 +15,8 @@ from safeshift.core.seeds import generator
 from safeshift.core.settings import override
 from safeshift.core.writing import drafted
 from safeshift.data.files import Patterns
+from safeshift.identify.identification import Identification
 from safeshift.identify.open_loop import Replays
-from safeshift.identify.posterior import Identification
 from safeshift.identify.replay import Measurements
 from safeshift.runs.calibration import MODEL, PARAMETERS, REPORT, Calibrated, FittedParameter
 from safeshift.runs.machine import computing_on

@@ -26,7 +26,7 @@ SECANTS = (0.25, 0.12, 0.06)
 """In reaches, round by round. Contacts make small differences useless."""
 MEMORIES = 4
 """The length of a window."""
-USUAL_WINDOW = 25
+SHORTEST_WINDOW, USUAL_WINDOW = 9, 25
 """In steps. Longer windows, as at high rates, are no fewer."""
 SCALES_ERROR = 0.01
 """Of `total_mass`."""
@@ -96,9 +96,9 @@ class ParameterFit:
         return cone, search.changes, search.draws([cause for cause in shared if names[cause] in SCANS], rng, DRAWS)
 
     def _windows(self, candidates: Candidates, logs: Episodes) -> Windows:
-        length = round(max(MEMORIES / self.gain(candidates.file), 9)) * (
-            1 if candidates.measurements.shows_motion else 2
-        )
+        length = max(round(MEMORIES / self.gain(candidates.file)), SHORTEST_WINDOW)
+        if not candidates.measurements.shows_motion:  # what nothing measures is slower to show its errors
+            length *= 2
         length = max(min(length, len(logs.steps.state) // 16), 2)
         return Windows.spread(logs, length, max(self.steps, self.steps * length // USUAL_WINDOW))
 

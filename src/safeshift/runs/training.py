@@ -9,7 +9,7 @@ from safeshift.control.observation import Onboard
 from safeshift.core.errors import InputError
 from safeshift.core.seeds import generator
 from safeshift.core.terms import Terms
-from safeshift.identify.posterior import with_whole_states
+from safeshift.identify.identification import with_whole_states
 from safeshift.learners.progress import Snapshot
 from safeshift.methods.base import Method
 from safeshift.methods.controllers import InverseController, PolicyController

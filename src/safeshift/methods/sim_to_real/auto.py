@@ -10,7 +10,8 @@ from safeshift.core.journal import Journal
 from safeshift.core.problem import Problem
 from safeshift.core.protocols import Simulator
 from safeshift.core.sensors import Sensors
-from safeshift.identify.posterior import Identification, Posterior
+from safeshift.identify.identification import Identification
+from safeshift.identify.posterior import Posterior
 from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.forecast import Forecast

@@ -10,7 +10,7 @@ from safeshift.core.problem import Problem
 from safeshift.core.sensors import Sensors
 from safeshift.core.settings import Discount
 from safeshift.identify.fitting import ParameterFit
-from safeshift.identify.posterior import Identification
+from safeshift.identify.identification import Identification
 from safeshift.methods.base import Trained
 from safeshift.methods.sim_to_real.course import Course
 from safeshift.methods.sim_to_real.refinement import Refinement
