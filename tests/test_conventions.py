@@ -86,7 +86,7 @@ def table_of(rows, state, action):
 def trot():
     quadruped = BENCHMARKS["quadruped"]
     task, system, pilot = quadruped.task(), quadruped.real_system(), Trot(rng := np.random.default_rng(0))
-    state, command, steps = task.start(rng, 4), task.commands[0].draw(rng, 4), []
+    state, command, steps = task.start(rng, 8), task.commands[0].draw(rng, 8), []
     for _ in range(120):
         action = pilot.act({**system.read(quadruped.reads, state, state[:, 7:19]), "velocity": command})
         steps.append((state, action := action.clip(system.actions.low, system.actions.high)))

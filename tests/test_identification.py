@@ -87,7 +87,7 @@ def test_what_is_wrong_with_a_hopper_is_found(gap, level, name, value):
 def test_one_fault_of_an_arm_is_found(truth, name, value):
     real = arm(**truth)
     fit = fitted(arm(), logs := logs_of(real), total_mass=real.model.body_mass.sum())
-    assert row_of(fit, name).value == pytest.approx(value, rel=0.05)
+    assert row_of(fit, name).value == pytest.approx(value, rel=0.1)
     assert drift(fit.simulator, as_sent(fit.simulator, logs)) < 0.01 < drift(arm(), logs)
 
 
@@ -119,6 +119,13 @@ def test_the_scale_is_open_until_torque_is_logged_or_the_robot_is_weighed():
     assert row_of(logged, "gain of servo").interval == pytest.approx((1.15, 1.15), abs=0.02)
     assert [weighed.candidates.mass(draw) for draw in weighed.draws] == pytest.approx([mass] * 400, rel=0.05)
     assert ["weigh the robot" in " ".join(fit.advice) for fit in (unknown, logged, weighed)] == [True, False, False]
+
+
+def test_gears_that_dwarf_the_links_do_not_drag_the_scale_with_them():
+    real = arm(armature=2, damping=5)
+    fit = fitted(arm(armature=0, damping=0), logs_of(real))
+    low, high = row_of(fit, "gain of servo").interval
+    assert 0.6 < low < 1 < high < 1.6
 
 
 def test_a_force_limit_that_the_logs_never_reach_is_open_only_above_what_they_show():

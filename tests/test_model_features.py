@@ -155,7 +155,12 @@ def test_a_servos_stiffness_is_its_kp_alone(servo):
 )
 def test_a_dc_motors_fault_is_found(old, new, quantity, factor, extras):
     given, real = (winch(motor + extras, 'stiffness="1" damping="0.02"') for motor in (DC, DC.replace(old, new)))
-    fit = fitted(given, logs_of(real), fixed=["mass", "inertia", "armature", "stiffness", "damping"])
+    fit = fitted(
+        given,
+        logs_of(real),
+        total_mass=real.model.body_mass.sum(),
+        fixed=["inertia", "armature", "stiffness", "damping"],
+    )
     assert row_of(fit, f"{quantity} of a").value == pytest.approx(factor, rel=0.05)
 
 

@@ -91,6 +91,12 @@ class Candidates:
         """The robot's, without the objects and the scenery around it."""
         return sum(self.parameters[index].value(changes[index]) for index in self._own_masses)
 
+    def common_scale(self, changes: np.ndarray) -> float:
+        """The change that masses and motors share. A file may be far off in either, but hardly in both alike."""
+        gains = changes[self.among("gain")]
+        heavier, stronger = np.log(self.mass(changes) / self.mass(0 * changes)), gains.sum() / max(len(gains), 1)
+        return float(2 / (1 / heavier + 1 / stronger)) if heavier * stronger > 1e-12 else 0.0
+
     @cached_property
     def _own_masses(self) -> list[int]:
         model = self.file.model

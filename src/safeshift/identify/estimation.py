@@ -136,6 +136,14 @@ class Estimation:
                 self.causes = self._with(cause, own[np.argmin(misfits)])
         self._errors = self._evidence.errors(self.changes)
 
+    def slide_to(self, changes: np.ndarray) -> None:
+        """Along a valley, unless the logs tell its ends apart."""
+        weighted = self.prior.spread[:, None] ** 2 * self.prior.basis.T
+        causes = self.causes + weighted @ np.linalg.solve(self.prior.basis @ weighted, changes - self.changes)
+        errors = self._evidence.errors(self.prior.changes(causes))
+        if _misfit(errors / self.scale) <= _misfit(self._errors / self.scale) + REFUTING:
+            self.causes, self._errors = causes, errors
+
     def _with(self, cause: int, level: float) -> np.ndarray:
         return np.where(np.arange(len(self.causes)) == cause, level, self.causes)
 
@@ -181,6 +189,8 @@ class Estimation:
         Slopes miss an effect that only sets in further away, as that of a force limit which the logs never reach. So
         the `suspects` are tried out over their whole prior range.
         """
+        # No prior need be much wider than its cause has turned out.
+        self.variances = np.minimum(self.variances, self.prior.spread**2 + 4 * self.causes**2)
         free, (curvature, _, scores, redundancy) = self._free, self._linearised(wary=True)
         precision = 1 / self.variances[free]
         pushes = rng.normal(size=(count, len(scores))) @ scores + rng.normal(size=(count, len(free))) * precision**0.5

@@ -93,6 +93,10 @@ class ParameterFit:
                     break
             if search.explained:
                 break
+        # Where errors are tiny, the least fault of a slope outweighs all that is known of the scale.
+        found = search.changes
+        if excess := np.log(candidates.mass(found) / total_mass) if total_mass else candidates.common_scale(found):
+            search.slide_to(candidates.scaled(found, -excess))
         return cone, search.changes, search.draws([cause for cause in shared if names[cause] in SCANS], rng, DRAWS)
 
     def _windows(self, candidates: Candidates, logs: Episodes) -> Windows:
@@ -113,16 +117,9 @@ class ParameterFit:
             simulator = candidates.simulator(changes, base)
             return windows.replayed(simulator, candidates.sensors(changes), starts, gain).innovations[:, settling:]
 
-        file_mass = candidates.mass(0 * changes)
-        gains = np.flatnonzero(candidates.among("gain"))
-
         def side_errors(changes: np.ndarray) -> np.ndarray:
-            mass = candidates.mass(changes)
-            weighed = [] if total_mass is None else [np.log(mass / total_mass) / SCALES_ERROR]
-            # A file's masses may be far off, or its motors, but hardly both by the same factor.
-            heavier, stronger = np.log(mass / file_mass), np.sum(changes[gains]) / max(len(gains), 1)
-            common = 2 / (1 / heavier + 1 / stronger) if heavier * stronger > 1e-12 else 0.0
-            return np.array([*weighed, common / COMMON_SCALE_ERROR])
+            weighed = [] if total_mass is None else [np.log(candidates.mass(changes) / total_mass) / SCALES_ERROR]
+            return np.array([*weighed, candidates.common_scale(changes) / COMMON_SCALE_ERROR])
 
         before, after = candidates.measurements.logged(windows.logs)
         floor = NEGLIGIBLE_ERROR * (after - before).std(axis=0) + 1e-6
