@@ -17,6 +17,9 @@ import safeshift
 from safeshift.api.problems import Source
 from safeshift.core.errors import InputError
 from safeshift.core.layout import numbered
+from safeshift.core.rollout import Rollout
+from safeshift.core.seeds import generator
+from safeshift.core.signals import with_noise
 from safeshift.data.logs import LogFormat
 from safeshift.data.recordings import Reader
 from safeshift.problems.conventions.reading import ConventionError, LogReader
@@ -85,12 +88,14 @@ def table_of(rows, state, action):
 @cache
 def trot():
     quadruped = BENCHMARKS["quadruped"]
-    task, system, pilot = quadruped.task(), quadruped.real_system(), Trot(rng := np.random.default_rng(0))
-    state, command, steps = task.start(rng, 8), task.commands[0].draw(rng, 8), []
+    task, system, rng = quadruped.task(), quadruped.real_system(), generator("logs", 0)
+    rollout, pilot, steps = Rollout(task, system, rng), Trot(rng), []
+    now = rollout.begin(task.start(rng, 4))
     for _ in range(120):
-        action = pilot.act({**system.read(quadruped.reads, state, state[:, 7:19]), "velocity": command})
-        steps.append((state, action := action.clip(system.actions.low, system.actions.high)))
-        state = system.step(state, action).next_state
+        readings = with_noise(system.read(quadruped.reads, now.state, np.zeros((4, 12))), task.noise, rng)
+        action = pilot.act({**readings, "velocity": now.commands}).clip(system.actions.low, system.actions.high)
+        steps.append((now.state, action))
+        now = rollout.advance(now, action).following
     return tuple(np.stack(each, axis=1) for each in zip(*steps, strict=True))
 
 

@@ -158,7 +158,7 @@ def test_a_dc_motors_fault_is_found(old, new, quantity, factor, extras):
     fit = fitted(
         given,
         logs_of(real),
-        total_mass=real.model.body_mass.sum(),
+        total_mass=4,
         fixed=["inertia", "armature", "stiffness", "damping"],
     )
     assert row_of(fit, f"{quantity} of a").value == pytest.approx(factor, rel=0.05)
