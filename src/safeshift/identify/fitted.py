@@ -108,18 +108,31 @@ class Fitted:
         more = [f"and {len(sure) - MOST_NAMED} more"] * (len(sure) > MOST_NAMED)
         return ", ".join([*sure[:MOST_NAMED], *more]) or "no clear change"
 
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """The robot's, in each draw."""
+        return np.array([self.candidates.mass(draw) for draw in self.draws])
+
+    @cached_property
+    def scale_is_open(self) -> bool:
+        forces = self.levels(self.draws).get("gain", np.log(self.masses))
+        return bool(min(np.log(self.masses).std(), forces.std()) > OPEN_SCALE)
+
+    def unknowns(self, draws: np.ndarray) -> dict[str, np.ndarray]:
+        """The levels of the quantities that the user could do something about."""
+        settled = () if self.scale_is_open else (SCALE_REMEDY,)
+        return {name: x for name, x in self.levels(draws).items() if name in REMEDIES and REMEDIES[name] not in settled}
+
     @property
     def advice(self) -> list[str]:
         advice = []
-        masses = np.array([self.candidates.mass(draw) for draw in self.draws])
-        forces = self.levels(self.draws).get("gain", np.log(masses))
-        if scale_is_open := min(np.log(masses).std(), forces.std()) > OPEN_SCALE:
-            ends = "{:.3g} to {:.3g} kg".format(*np.quantile(masses, QUANTILES))
+        if self.scale_is_open:
+            ends = "{:.3g} to {:.3g} kg".format(*np.quantile(self.masses, QUANTILES))
             advice.append(f"The logs leave open the scale of all masses and forces ({ends}): {SCALE_REMEDY}.")
         for quantity in ("friction", "force limit", "armature", "damping"):
             rows = zip(self.candidates.parameters, self.table, strict=True)
             parts = [x.part for x, row in rows if x.quantity == quantity and not row.determined]
-            if parts and not (parts[0] and scale_is_open):  # an open scale leaves every joint's resistance open
+            if parts and not (parts[0] and self.scale_is_open):  # an open scale leaves every joint's resistance open
                 where = f" of {', '.join(map(str, parts))}" if parts[0] else ""
                 advice.append(f"The logs leave open the {quantity}{where}: {REMEDIES[quantity]}.")
         return advice

@@ -72,7 +72,7 @@ class Forecast:
         if draws is None or posterior.fitted is None:
             return {"forecast": forecast, "advice": []}
         costs = np.concatenate([trial.costs.reshape(worlds, -1, len(task.limits)) for trial in trials], axis=1)
-        decisive = decisive_unknowns(costs, posterior.fitted.levels(draws), task.terms)
+        decisive = decisive_unknowns(costs, posterior.fitted.unknowns(draws), task.terms)
         return {"forecast": forecast, "advice": [*decisive, *posterior.advice]}
 
     def _trials(
@@ -107,9 +107,7 @@ def decisive_unknowns(costs: np.ndarray, levels: Mapping[str, np.ndarray], terms
     for own, budget in zip(np.moveaxis(costs, -1, 0), terms.budgets, strict=True):
         if _between_worlds(own) > NOTABLE_SHARE * max(budget.amount, budget.max_step_cost):
             means = own.mean(axis=1)
-            ties = {
-                name: abs(np.corrcoef(x, means)[0, 1]) for name, x in levels.items() if name in REMEDIES and np.ptp(x)
-            }
+            ties = {name: abs(np.corrcoef(x, means)[0, 1]) for name, x in levels.items() if np.ptp(x)}
             name = max(ties, key=ties.__getitem__, default="")
             own_name = "" if budget.name == COST else f" of {budget.name}"
             spread = f"The cost{own_name} is {means.min():.2g} to {means.max():.2g} across what the logs allow"
