@@ -12,6 +12,8 @@ QUADRATIC_RANGE = 0.5
 """In mean errors."""
 PRIOR_TAILS = 2.0
 """Degrees of freedom of Student's t: most of a file is nearly right, and a load in a hand is far out."""
+TAIL_WIDENING = 1.7
+"""Draws are Gaussian, with so much more prior variance that their 90% interval allows for heavy tails."""
 WIDENINGS = 2.0 ** np.arange(19)
 MOST_INDEPENDENT = 2500
 """No model is right in all details, so errors count as at most so many. More would bend it to mimic those."""
@@ -190,14 +192,14 @@ class Estimation:
         the `suspects` are tried out over their whole prior range.
         """
         # No prior need be much wider than its cause has turned out.
-        self.variances = np.minimum(self.variances, self.prior.spread**2 + 4 * self.causes**2)
+        self.variances = TAIL_WIDENING * np.minimum(self.variances, self.prior.spread**2 + 4 * self.causes**2)
         free, (curvature, _, scores, redundancy) = self._free, self._linearised(wary=True)
         precision = 1 / self.variances[free]
         pushes = rng.normal(size=(count, len(scores))) @ scores + rng.normal(size=(count, len(free))) * precision**0.5
         causes = np.tile(self.causes, (count, 1))
         causes[:, free] += np.linalg.solve(curvature + np.diag(precision), pushes.T).T
         for cause in suspects:
-            spread = self.variances[cause] ** 0.5
+            spread = (self.variances[cause] / TAIL_WIDENING) ** 0.5
             ends = [self._unrefuted(cause, self.causes[cause] + way * 2.5 * spread, redundancy) for way in (-1, 1)]
             allowed = rng.normal(self.causes[cause], spread, count).clip(*ends)
             if allowed.std() > causes[:, cause].std() or causes[:, cause].std() > spread / 2:

@@ -41,6 +41,7 @@ FACTOR = "x the file's"
 QUANTITIES = {
     "gravity": Quantity({"opt.gravity": None}, "m/s^2", 0.003, 0, 0.5, 2.5),
     **_along("gravity along", "opt.gravity", "xy", "m/s^2", 0.005, 0.1, 0.3),
+    "fluid drag": Quantity(dict.fromkeys(["opt.density", "opt.viscosity"]), FACTOR, 0.3, 0, most=7),
     "friction": Quantity({"geom_friction": 0, "pair_friction": slice(2)}, FACTOR, 0.3, 0, 1.2, 2.5),
     "contact time constant": Quantity({"geom_solref": 0, "pair_solref": 0}, FACTOR, 0.1, 0, most=1.5),
     "contact damping": Quantity({"geom_solref": 1, "pair_solref": 1}, FACTOR, 0.1, 0, most=1.5),
@@ -69,7 +70,15 @@ QUANTITIES = {
     "sensor lag": Quantity({}, "s", 0, 0.2, most=4),
 }
 RESISTANCES = ("armature", "damping", "dry friction")
-MASSES_AND_FORCES = ("mass", "gain", "force offset", "stiffness", *RESISTANCES, *(f"coupled {x}" for x in RESISTANCES))
+MASSES_AND_FORCES = (
+    "mass",
+    "fluid drag",
+    "gain",
+    "force offset",
+    "stiffness",
+    *RESISTANCES,
+    *(f"coupled {x}" for x in RESISTANCES),
+)
 KINEMATIC = ("link offset", "encoder zero")
 
 
@@ -154,6 +163,8 @@ def parameters_of(simulator: MujocoSimulator, motion: Motion) -> list[Parameter]
 def _of_the_world(model: mujoco.MjModel) -> Iterator[Parameter]:
     if gravity := float(np.linalg.norm(model.opt.gravity)):
         yield Parameter("gravity", nominal=gravity)
+    if model.opt.density or model.opt.viscosity:
+        yield Parameter("fluid drag")
     if touches(model):
         yield from map(Parameter, ("friction", "contact time constant", "contact damping"))
     if gravity:
@@ -226,7 +237,7 @@ def changed(simulator: MujocoSimulator, changes: Mapping[Parameter, float]) -> M
     quantities = {part.quantity for part in changes}
     powers = {quantity: powers_of(simulator.model, quantity) for quantity in quantities & POWERS.keys()}
     fields = {field for quantity in quantities for field in powers.get(quantity, QUANTITIES[quantity].fields)}
-    values = {field: simulator.value(field).copy() for field in sorted(fields)}
+    values = {field: np.array(simulator.value(field), ndmin=1) for field in sorted(fields)}
     for part, change in changes.items():
         part.apply(change, values, powers)
     model = simulator.model
