@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.optimize import minimize_scalar
 
 QUADRATIC_RANGE = 0.5
 """In mean errors."""
@@ -19,6 +20,8 @@ MOST_INDEPENDENT = 2500
 """No model is right in all details, so errors count as at most so many. More would bend it to mimic those."""
 REFUTING = 4.0
 """A fall in the logarithm of the likelihood."""
+SOLE_SHARE = 0.05
+"""Of the misfit: the most that a sole cause may leave."""
 STEPS_PER_ROUND = 6
 LEAST_GAIN = 0.003
 """The share by which a step must shrink the errors for another to be tried."""
@@ -137,6 +140,29 @@ class Estimation:
             if min(misfits) < (1 - least_gains[not first]) * self._rough_misfit(cause, self.causes[cause]):
                 self.causes = self._with(cause, own[np.argmin(misfits)])
         self._errors = self._evidence.errors(self.changes)
+
+    def settle_alone(self) -> bool:
+        """Moves one cause, if that explains most of the error. In a joint step, rough slopes may stall it."""
+        free, (curvature, gradient, *_) = self._free, self._linearised()
+        steps, usual = -gradient / (np.diag(curvature) + 1e-12), _misfit(self._errors / self.scale)
+
+        def misfit(level: float, cause: int) -> float:
+            return _misfit(self._evidence.errors(self.prior.changes(self._with(cause, level))) / self.scale)
+
+        for index in np.argsort(steps * gradient)[:3]:
+            cause, step, least = free[index], steps[index], usual
+            # Spikes in the slopes, as at a contact's onset, make the step far too short.
+            while (further := misfit(self.causes[cause] + step, cause)) < least:
+                step, least = 2 * step, further
+            if least < usual / 2:
+                bounds = sorted(self.causes[cause] + np.array([0, step]))
+                best = minimize_scalar(misfit, bounds=bounds, args=(cause,), options={"maxiter": 30, "xatol": 1e-7})
+                if best.fun < SOLE_SHARE * usual:
+                    self.causes = self._with(cause, best.x)
+                    self.variances[cause] = max(self.variances[cause], best.x**2)
+                    self._refresh()
+                    return True
+        return False
 
     def slide_to(self, changes: np.ndarray) -> None:
         """Along a valley, unless the logs tell its ends apart."""

@@ -89,7 +89,10 @@ class ParameterFit:
                 if stage is not coarse:  # slopes that are each a little off would not add up to none along this valley
                     ends = (candidates.scaled(search.changes, way * SECANTS[-1]) for way in (1, -1))
                     search.difference(next(ends), next(ends), candidates.among("mass").astype(float), rng)
-                if search.descend() < LEAST_ROUND_GAIN or search.explained:
+                if stage is coarse and not done and search.settle_alone():
+                    if search.explained:
+                        break
+                elif search.descend() < LEAST_ROUND_GAIN or search.explained:
                     break
             if search.explained:
                 break
