@@ -146,17 +146,16 @@ class Estimation:
         free, (curvature, gradient, *_) = self._free, self._linearised()
         steps, usual = -gradient / (np.diag(curvature) + 1e-12), _misfit(self._errors / self.scale)
 
-        def misfit(level: float, cause: int) -> float:
-            return _misfit(self._evidence.errors(self.prior.changes(self._with(cause, level))) / self.scale)
-
         for index in np.argsort(steps * gradient)[:3]:
             cause, step, least = free[index], steps[index], usual
             # Spikes in the slopes, as at a contact's onset, make the step far too short.
-            while (further := misfit(self.causes[cause] + step, cause)) < least:
+            while (further := self._misfit_at(self.causes[cause] + step, cause)) < least:
                 step, least = 2 * step, further
             if least < usual / 2:
                 bounds = sorted(self.causes[cause] + np.array([0, step]))
-                best = minimize_scalar(misfit, bounds=bounds, args=(cause,), options={"maxiter": 30, "xatol": 1e-7})
+                best = minimize_scalar(
+                    self._misfit_at, bounds=bounds, args=(cause,), options={"maxiter": 30, "xatol": 1e-7}
+                )
                 if best.fun < SOLE_SHARE * usual:
                     self.causes = self._with(cause, best.x)
                     self.variances[cause] = max(self.variances[cause], best.x**2)
@@ -174,6 +173,9 @@ class Estimation:
 
     def _with(self, cause: int, level: float) -> np.ndarray:
         return np.where(np.arange(len(self.causes)) == cause, level, self.causes)
+
+    def _misfit_at(self, level: float, cause: int) -> float:
+        return _misfit(self._evidence.errors(self.prior.changes(self._with(cause, level))) / self.scale)
 
     def _rough_misfit(self, cause: int, level: float) -> float:
         return _misfit(self._evidence.rough_errors(self.prior.changes(self._with(cause, level))) / self.scale)
@@ -235,10 +237,9 @@ class Estimation:
     def _unrefuted(self, cause: int, end: float, redundancy: float) -> float:
         """The furthest level on the way to `end` that the logs allow."""
         own = self.causes[cause]
-        most = self._rough_misfit(cause, own) + REFUTING * redundancy
-        return next(
-            (x for x in own + (end - own) * np.array([1, 0.5, 0.25, 0.12]) if self._rough_misfit(cause, x) <= most), own
-        )
+        most = _misfit(self._errors / self.scale) + REFUTING * redundancy
+        levels = own + (end - own) * np.array([1, 0.5, 0.25, 0.12])
+        return next((level for level in levels if self._misfit_at(level, cause) <= most), own)
 
     @property
     def _free(self) -> np.ndarray:
