@@ -93,8 +93,12 @@ class Motion:
 
     @cached_property
     def firm(self) -> np.ndarray:
-        """Whether each drive is a servo whose stiffness far outweighs gravity's, so that it has its way."""
-        return self.load.std(axis=0) < SOFT * (self.drives.holding * self.position).std(axis=0)
+        """Whether each drive is a servo whose stiffness far outweighs gravity's, so that it has its way.
+
+        A leg's counts as one, since its `load` is that of a robot in the air.
+        """
+        stiff = self.load.std(axis=0) < SOFT * (self.drives.holding * self.position).std(axis=0)
+        return stiff | (self.drives.on_ground & (self.drives.holding != 0))
 
     @cached_property
     def likeness(self) -> np.ndarray:
