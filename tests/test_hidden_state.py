@@ -180,6 +180,7 @@ def test_a_delay_beyond_the_models_own_is_found(tmp_path):
     assert checkup.velocity_rmse["grounded"] < 0.02 * checkup.velocity_rmse["constant"]
 
 
+@pytest.mark.slow
 def test_auto_trains_on_a_delayed_model_and_finds_no_further_delay(tmp_path):
     task = f"""{TASK}
 def start(rng, count):

@@ -78,7 +78,7 @@ def test_what_is_wrong_with_a_hopper_is_found(gap, level, name, value):
 @pytest.mark.parametrize(
     ("truth", "name", "value"),
     [
-        ({"armature": 0.6}, "armature of shoulder", 0.6),
+        pytest.param({"armature": 0.6}, "armature of shoulder", 0.6, marks=pytest.mark.slow),
         ({"stiffness": 0.5}, "stiffness of elbow", 0.5),
         ({"kp": 10}, "gain of servo", 2),
         ({"torque": 0.6}, "force limit", 0.3),
