@@ -18,7 +18,7 @@ from safeshift.data.files import Patterns
 from safeshift.identify.identification import Identification
 from safeshift.identify.open_loop import Replays
 from safeshift.identify.replay import Measurements
-from safeshift.runs.calibration import MODEL, PARAMETERS, REPORT, Calibrated, FittedParameter
+from safeshift.runs.calibration import MODEL, PARAMETERS, REPORT, Calibrated
 from safeshift.runs.machine import computing_on
 from safeshift.runs.report.calibration import calibration_page
 from safeshift.runs.training import OnProgress, Progress
@@ -83,7 +83,7 @@ def calibrate(
             held_out_transitions=replays.steps,
             joints=[{"name": name, **replays.rmse(entry)} for entry, name in enumerate(replays.names)],
             delay_seconds=delay,
-            parameters=[FittedParameter(*row) for row in fitted.table],
+            parameters=fitted.table,
             advice=physical.advice,
             decisions=assembled.notes + posterior.decisions,
             warnings=_warnings(replays),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +28,16 @@ REMEDIES = {
 }
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class FittedParameter:
     name: str
     unit: str
     in_file: float
     value: float
     interval: tuple[float, float]
+    """It holds 90% of the posterior."""
     determined: bool
+    """Whether the logs narrow it down. If not, its value is little more than the file's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class Fitted:
         return np.vstack([chosen, mirrored])
 
     @cached_property
-    def table(self) -> list[Row]:
+    def table(self) -> list[FittedParameter]:
         prior = self.candidates.prior[0]
         before = np.sqrt(prior.basis**2 @ prior.spread**2)
         ends = np.quantile(self.draws, QUANTILES, axis=0)
@@ -84,7 +86,7 @@ class Fitted:
             np.abs(self.changes) > 2 * np.maximum(*np.abs(ends - self.changes))
         )
         return [
-            Row(x.name, x.kind.unit, x.value(0), x.value(change), (x.value(low), x.value(high)), determined)
+            FittedParameter(x.name, x.kind.unit, x.value(0), x.value(change), (x.value(low), x.value(high)), determined)
             for x, change, low, high, determined in zip(
                 self.candidates.parameters, self.changes, *ends, known.tolist(), strict=True
             )

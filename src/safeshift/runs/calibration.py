@@ -4,21 +4,11 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from safeshift.identify.fitted import FittedParameter
+
 FORMAT_VERSION = 1
 MODEL, PARAMETERS, REPORT = "robot.xml", "parameters.json", "report.html"
 MODELS = {"simulator": "as given", "grounded": "grounded", "exported": "exported"}
-
-
-@dataclass(frozen=True)
-class FittedParameter:
-    name: str
-    unit: str
-    in_file: float
-    value: float
-    interval: tuple[float, float]
-    """It holds 90% of the posterior."""
-    determined: bool
-    """Whether the logs narrow it down. If not, its value is little more than the file's."""
 
 
 @dataclass(frozen=True)
